@@ -49,7 +49,20 @@ CCL_INLINE bool ccl_two_shot_tile(ccl_rounds *rounds, const ccl_job *job, const 
   return ccl_team_all(rounds->team, alive && ccl_deal(&gather));
 }
 
-CCL_DEFINE_STAGED(ccl_all_reduce_one_shot, ccl_one_shot_tile, 1)
-CCL_DEFINE_STAGED(ccl_all_reduce_two_shot, ccl_two_shot_tile, rounds.watch->ranks)
+CCL_DEFINE_STAGED(ccl_one_shot_tiles, ccl_one_shot_tile, 1)
+CCL_DEFINE_STAGED(ccl_two_shot_tiles, ccl_two_shot_tile, rounds.watch->ranks)
+
+CCL_INLINE bool ccl_all_reduce_one_shot(ccl_rounds rounds, const ccl_job *job, ccl_fold fold,
+                                        ccl_mesh_workspace *workspace) {
+  CCL_TRY_SHORT_ROUND(ccl_is_plain_sum(&fold), rounds, job, &fold, false);
+  ccl_rounds_open(&rounds);
+  return ccl_one_shot_tiles(rounds, job, fold, workspace);
+}
+
+CCL_INLINE bool ccl_all_reduce_two_shot(ccl_rounds rounds, const ccl_job *job, ccl_fold fold,
+                                        ccl_mesh_workspace *workspace) {
+  ccl_rounds_open(&rounds);
+  return ccl_two_shot_tiles(rounds, job, fold, workspace);
+}
 
 #endif

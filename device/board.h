@@ -37,6 +37,7 @@ typedef enum ccl_cause {
   CCL_CAUSE_TEAM,    // A block `own.count` threads wide is not one row of waves of `own.call`.
   CCL_CAUSE_LINES,   // A thread team was to use LL128.
   CCL_CAUSE_RAGGED,  // A reducing step's `own.count` bytes are not whole elements of `own.call`.
+  CCL_CAUSE_RANKS,   // A tile is for `own.count` ranks, and its fusion has `own.call`.
 } ccl_cause;
 
 // A rank's may rise, and never falls.

@@ -113,6 +113,7 @@ CCL_INLINE bool ccl_return_buffers(ccl_rounds *rounds, bool wrote_to_peers) {
 CCL_INLINE bool ccl_fold_direct(ccl_rounds rounds, const ccl_job *job, ccl_fold fold,
                                 ccl_mesh_workspace *workspace, bool two_shot) {
   const ccl_watch *const watch = rounds.watch;
+  ccl_rounds_open(&rounds);
   if (!ccl_share_scales(&rounds, job, &fold, workspace) ||
       !ccl_share_buffers(&rounds, job, workspace))
     return false;
@@ -153,6 +154,7 @@ CCL_INLINE ccl_portion ccl_copied_portion(const ccl_watch *watch, const ccl_job 
 CCL_INLINE bool ccl_copy_direct(ccl_rounds rounds, const ccl_job *job, ccl_fold fold,
                                 ccl_mesh_workspace *workspace, bool two_shot) {
   const ccl_watch *const watch = rounds.watch;
+  ccl_rounds_open(&rounds);
   if (!ccl_share_buffers(&rounds, job, workspace)) return false;
   const bool alone = ccl_root_works_alone(&rounds, job, workspace);
   const ccl_buffer_facts facts = ccl_survey_buffers(rounds.team, watch->ranks, workspace);
@@ -161,7 +163,7 @@ CCL_INLINE bool ccl_copy_direct(ccl_rounds rounds, const ccl_job *job, ccl_fold 
     ccl_job staged = *job;
     staged.chunk_bytes = (uint32_t)ccl_min_u64(job->chunk_bytes, rounds.mesh->slot_bytes);
     rounds.protocol = CCL_PROTOCOL_SIMPLE;
-    return ccl_copy_parts(rounds, &staged, fold, workspace);
+    return ccl_copy_parts_tiles(rounds, &staged, fold, workspace);
   }
   const bool split = broadcasts && two_shot && !alone;
   const bool root_only = alone || (broadcasts && !split);

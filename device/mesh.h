@@ -49,22 +49,26 @@ CCL_INLINE uint64_t ccl_rounds_state(const ccl_rounds *rounds) {
   return rounds->arenas[rounds->watch->rank] + rounds->track_offset;
 }
 
-CCL_INLINE ccl_rounds ccl_rounds_open(ccl_team team, const ccl_watch *watch, const ccl_mesh *mesh,
-                                      ccl_protocol protocol, uint32_t track) {
-  ccl_rounds rounds = {team,
-                       watch,
-                       mesh,
-                       CCL_GPU_CODE ? mesh->arenas.gpu : mesh->arenas.host,
-                       protocol,
-                       track,
-                       track * mesh->track_bytes,
-                       0,
-                       0};
-  const uint64_t state = ccl_rounds_state(&rounds);
-  rounds.round = ccl_load_word(CCL_FIELD(state, ccl_track_state, round));
-  if (protocol == CCL_PROTOCOL_LL)
-    rounds.cleaned_round = ccl_load_word(CCL_FIELD(state, ccl_track_state, cleaned_round));
+CCL_INLINE ccl_rounds ccl_rounds_of(ccl_team team, const ccl_watch *watch, const ccl_mesh *mesh,
+                                    ccl_protocol protocol, uint32_t track) {
+  const ccl_rounds rounds = {team,
+                             watch,
+                             mesh,
+                             CCL_GPU_CODE ? mesh->arenas.gpu : mesh->arenas.host,
+                             protocol,
+                             track,
+                             track * mesh->track_bytes,
+                             0,
+                             0};
   return rounds;
+}
+
+// Reads the track's counters, before any round.
+CCL_INLINE void ccl_rounds_open(ccl_rounds *rounds) {
+  const uint64_t state = ccl_rounds_state(rounds);
+  rounds->round = ccl_load_word(CCL_FIELD(state, ccl_track_state, round));
+  if (rounds->protocol == CCL_PROTOCOL_LL)
+    rounds->cleaned_round = ccl_load_word(CCL_FIELD(state, ccl_track_state, cleaned_round));
 }
 
 // Call after a barrier.

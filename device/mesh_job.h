@@ -3,8 +3,7 @@
 #ifndef CCL_DEVICE_MESH_JOB_H
 #define CCL_DEVICE_MESH_JOB_H
 
-#include "job.h"
-#include "mesh.h"
+#include "short_round.h"
 
 // Memory that the team shares.
 typedef struct ccl_mesh_workspace {
@@ -36,7 +35,7 @@ CCL_INLINE bool ccl_first_round_arrived(const ccl_rounds *rounds) {
          ccl_round_meet(rounds, rounds->protocol == CCL_PROTOCOL_SIMPLE);
 }
 
-// Defines an algorithm that stages one tile of `chunks` chunks after another.
+// Defines an algorithm that stages one tile of `chunks` chunks after another, on open rounds.
 #define CCL_DEFINE_STAGED(name, run_tile, chunks)                                               \
   CCL_INLINE bool name(ccl_rounds rounds, const ccl_job *job, ccl_fold fold,                    \
                        ccl_mesh_workspace *workspace) {                                         \

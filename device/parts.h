@@ -104,7 +104,23 @@ CCL_INLINE bool ccl_copy_parts_tile(ccl_rounds *rounds, const ccl_job *job, cons
          ccl_team_all(rounds->team, ccl_receive_parts(rounds, job, same_for_all, offset));
 }
 
-CCL_DEFINE_STAGED(ccl_fold_parts, ccl_fold_parts_tile, 1)
-CCL_DEFINE_STAGED(ccl_copy_parts, ccl_copy_parts_tile, 1)
+CCL_DEFINE_STAGED(ccl_fold_parts_tiles, ccl_fold_parts_tile, 1)
+CCL_DEFINE_STAGED(ccl_copy_parts_tiles, ccl_copy_parts_tile, 1)
+
+CCL_INLINE bool ccl_fold_parts(ccl_rounds rounds, const ccl_job *job, ccl_fold fold,
+                               ccl_mesh_workspace *workspace) {
+  CCL_TRY_SHORT_ROUND(job->collective == CCL_REDUCE_SCATTER && ccl_is_plain_sum(&fold), rounds, job,
+                      &fold, true);
+  ccl_rounds_open(&rounds);
+  return ccl_fold_parts_tiles(rounds, job, fold, workspace);
+}
+
+CCL_INLINE bool ccl_copy_parts(ccl_rounds rounds, const ccl_job *job, ccl_fold fold,
+                               ccl_mesh_workspace *workspace) {
+  CCL_TRY_SHORT_ROUND(job->collective == CCL_ALL_TO_ALL, rounds, job, NULL, true);
+  CCL_TRY_SHORT_ROUND(job->collective == CCL_ALL_GATHER, rounds, job, NULL, false);
+  ccl_rounds_open(&rounds);
+  return ccl_copy_parts_tiles(rounds, job, fold, workspace);
+}
 
 #endif

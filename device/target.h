@@ -25,7 +25,7 @@
 #include <ccl/types.h>
 
 // Raised whenever a struct or a memory layout in these headers changes.
-#define CCL_DEVICE_LAYOUT 3
+#define CCL_DEVICE_LAYOUT 4
 
 #define CCL_PACK_BYTES 16U
 #define CCL_NO_RANK 0xffffffffU
@@ -51,6 +51,12 @@ typedef struct ccl_pack {
 // How many polls of real hardware one poll takes as long as.
 #ifndef CCL_POLL_COST
 #define CCL_POLL_COST 1U
+#endif
+
+// Hides where a 32-bit variable came from. A compiler would otherwise work out all that follows
+// from it, for every path, before a user's loop, and run out of registers to keep it in.
+#ifndef CCL_FORGET
+#define CCL_FORGET(variable) ((void)0)
 #endif
 
 // Marks an address from the user that a GPU will take for global memory. The emulator checks it.

@@ -6,6 +6,7 @@
 #define CCL_COLD static __device__ __noinline__ __attribute__((unused))
 #define CCL_UNROLL _Pragma("unroll")
 #define CCL_NO_UNROLL _Pragma("unroll 1")
+#define CCL_FORGET(variable) asm volatile("" : "+r"(variable))
 #define CCL_GPU_CODE 1
 #define CCL_WAVE_LANES 32U
 #define CCL_LINE_BYTES 128U
@@ -101,6 +102,9 @@ CCL_PACK_STORE(ccl_store_halves, "st.relaxed.sys.global")
 // System scope; the lanes that share a line access it in one instruction.
 CCL_PACK_LOAD(ccl_load_line_part, "ld.relaxed.sys.global")
 CCL_PACK_STORE(ccl_store_line_part, "st.relaxed.sys.global")
+// System scope; one lane's pack, which arrives whole wherever lines do.
+CCL_PACK_LOAD(ccl_load_whole, "ld.relaxed.sys.global")
+CCL_PACK_STORE(ccl_store_whole, "st.relaxed.sys.global")
 #undef CCL_PACK_LOAD
 #undef CCL_PACK_STORE
 

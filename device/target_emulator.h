@@ -145,6 +145,10 @@ CCL_INLINE ccl_pack ccl_load_halves(uint64_t address) {
 CCL_INLINE void ccl_store_halves(uint64_t address, ccl_pack pack) {
   ccl_emulated_store(CCL_EMULATED_STORE, address, pack);
 }
+CCL_INLINE ccl_pack ccl_load_whole(uint64_t address) { return ccl_load_halves(address); }
+CCL_INLINE void ccl_store_whole(uint64_t address, ccl_pack pack) {
+  ccl_store_halves(address, pack);
+}
 CCL_INLINE ccl_pack ccl_load_line_part(uint64_t address) {
   return ccl_emulated_load(CCL_EMULATED_LINE_LOAD, address);
 }

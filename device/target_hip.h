@@ -7,6 +7,7 @@
 #define CCL_COLD static __attribute__((device, noinline, unused))
 #define CCL_UNROLL _Pragma("unroll")
 #define CCL_NO_UNROLL _Pragma("nounroll")
+#define CCL_FORGET(variable) __asm__ volatile("" : "+v"(variable))
 #define CCL_GPU_CODE 1
 #if defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__)
 #define CCL_WAVE_LANES 32U
@@ -134,6 +135,12 @@ CCL_INLINE ccl_pack ccl_load_line_part(uint64_t address) {
 }
 CCL_INLINE void ccl_store_line_part(uint64_t address, ccl_pack pack) {
   *CCL_GLOBAL(volatile ccl_hip_pack, address) = __builtin_bit_cast(ccl_hip_pack, pack);
+}
+
+// One lane's pack, which arrives whole wherever lines do.
+CCL_INLINE ccl_pack ccl_load_whole(uint64_t address) { return ccl_load_line_part(address); }
+CCL_INLINE void ccl_store_whole(uint64_t address, ccl_pack pack) {
+  ccl_store_line_part(address, pack);
 }
 
 CCL_INLINE uint64_t ccl_now_ns(void) {

@@ -7,7 +7,7 @@
 #ifndef CCL_DEVICE_TILE_H
 #define CCL_DEVICE_TILE_H
 
-#include "tile_rounds.h"
+#include "tile_held.h"
 #include "values.h"
 
 #if CCL_GPU_CODE
@@ -21,7 +21,8 @@ typedef void ccl_pack_sink(void *state, uint32_t part, uint32_t index, ccl_pack 
 typedef struct ccl_tile {
   ccl_team team;
   const ccl_fusion_view *view;
-  ccl_protocol protocol; // The fusion's as a constant, or 0 to compile code for both.
+  ccl_protocol protocol; // The fusion's as a constant, or 0 to compile code for all.
+  uint32_t ranks;        // Likewise.
   uint32_t track;
   uint32_t packs; // In one part.
   ccl_pack_source *before;
@@ -29,30 +30,56 @@ typedef struct ccl_tile {
   void *state; // For those two: each thread's own.
 } ccl_tile;
 
-// In a two-shot, runs of this many packs are folded by each rank in turn.
-#define CCL_TILE_RUN_PACKS 32U
-
 // A thread loads this many of its packs of one part at once, so that their trips to memory overlap.
 #define CCL_TILE_DEPTH 4U
 
-#define CCL_FOR_PACKS(index, tile, packs) \
-  CCL_NO_UNROLL                           \
-  for (uint32_t index = (tile).team.index; (index) < (packs); (index) += (tile).team.size)
+// It covers LL128's padding too.
+#define CCL_FOR_PACKS(index, rounds, packs)                                           \
+  CCL_NO_UNROLL                                                                       \
+  for (uint32_t index = (rounds)->team.index; (index) < ccl_tile_span(rounds, packs); \
+       (index) += (rounds)->team.size)
 
-// Starts a tile's first round. False if it cannot.
-CCL_INLINE bool ccl_tile_open(ccl_tile tile, const ccl_watch *watch, ccl_tile_terms terms,
+// The callbacks, which are spared the padding beyond a part's `packs`.
+CCL_INLINE ccl_pack ccl_tile_make(ccl_tile tile, const ccl_rounds *rounds, uint32_t part,
+                                  uint32_t index, uint32_t packs) {
+  ccl_pack pack = {{0, 0, 0, 0}};
+  if (rounds->protocol != CCL_PROTOCOL_LL128 || index < packs)
+    pack = tile.before(tile.state, part, index);
+  return pack;
+}
+
+CCL_INLINE void ccl_tile_take(ccl_tile tile, const ccl_rounds *rounds, uint32_t part,
+                              uint32_t index, uint32_t packs, ccl_pack pack) {
+  if (rounds->protocol != CCL_PROTOCOL_LL128 || index < packs)
+    tile.after(tile.state, part, index, pack);
+}
+
+CCL_INLINE ccl_protocol ccl_tile_protocol(ccl_tile tile) {
+  if (tile.protocol) return tile.protocol;
+  const ccl_protocol own = tile.view->protocol;
+  return ccl_is_flagged(own) ? own : CCL_PROTOCOL_SIMPLE;
+}
+
+// Starts a tile's first round, and puts the terms in LL128's tags. False if it cannot.
+CCL_INLINE bool ccl_tile_open(ccl_tile tile, ccl_watch *watch, ccl_tile_terms terms,
                               ccl_rounds *rounds) {
   const ccl_fusion_view *const view = tile.view;
-  const ccl_protocol protocol = tile.protocol                       ? tile.protocol
-                                : view->protocol == CCL_PROTOCOL_LL ? CCL_PROTOCOL_LL
-                                                                    : CCL_PROTOCOL_SIMPLE;
+  const ccl_protocol protocol = ccl_tile_protocol(tile);
   const bool reduces = terms.collective == CCL_ALL_REDUCE || terms.collective == CCL_REDUCE_SCATTER;
   // Set on every path, or clang keeps the watch in scratch memory.
   rounds->watch = watch;
   if (!ccl_team_fits(tile.team, watch) || !ccl_tile_fits(view, protocol, tile.track, terms.packs) ||
       (reduces && !ccl_can_fold(watch, terms.type, terms.op, true)))
     return false;
-  *rounds = ccl_rounds_open(tile.team, watch, &view->mesh, protocol, tile.track);
+  if (tile.ranks && tile.ranks != view->ranks)
+    return ccl_refuse_use(watch, CCL_CAUSE_RANKS, tile.ranks, view->ranks);
+  if (tile.ranks) watch->ranks = tile.ranks;
+  if (protocol == CCL_PROTOCOL_LL128 && tile.team.kind == CCL_TEAM_THREAD)
+    return ccl_refuse_use(watch, CCL_CAUSE_LINES, 0, 0);
+  if (protocol == CCL_PROTOCOL_LL128 && terms.collective == CCL_ALL_REDUCE)
+    watch->hash = ccl_seal(0, ccl_tile_note(terms, terms.packs));
+  *rounds = ccl_rounds_of(tile.team, watch, &view->mesh, protocol, tile.track);
+  ccl_rounds_open(rounds);
   if (!ccl_rounds_refresh(rounds)) return false;
   rounds->round++;
   return true;
@@ -62,14 +89,17 @@ CCL_INLINE bool ccl_tile_open(ccl_tile tile, const ccl_watch *watch, ccl_tile_te
 CCL_INLINE bool ccl_tile_fold_packs(ccl_tile tile, const ccl_rounds *rounds, ccl_tile_terms terms,
                                     uint32_t fan) {
   const uint32_t depth = fan < CCL_GPU_FAN ? 2 : 1, ranks = rounds->watch->ranks;
+  const uint32_t span = ccl_tile_span(rounds, tile.packs);
   CCL_NO_UNROLL
-  for (uint32_t index = tile.team.index; index < tile.packs; index += depth * tile.team.size) {
+  for (uint32_t index = tile.team.index; index < span; index += depth * tile.team.size) {
     const uint32_t next = index + tile.team.size;
-    const bool both = depth == 2 && next < tile.packs;
+    const bool both = depth == 2 && next < span;
     ccl_pack packs[CCL_GPU_FAN] = {{{0, 0, 0, 0}}};
     if (!ccl_tile_load_all(rounds, index, both, packs, fan)) return false;
-    tile.after(tile.state, 0, index, ccl_tile_fold(ranks, terms, packs, fan));
-    if (both) tile.after(tile.state, 0, next, ccl_tile_fold(ranks, terms, packs + fan, fan));
+    ccl_tile_take(tile, rounds, 0, index, tile.packs, ccl_tile_fold(ranks, terms, packs, fan));
+    if (both)
+      ccl_tile_take(tile, rounds, 0, next, tile.packs,
+                    ccl_tile_fold(ranks, terms, packs + fan, fan));
   }
   return true;
 }
@@ -81,72 +111,90 @@ CCL_INLINE bool ccl_tile_fold_all(ccl_tile tile, const ccl_rounds *rounds, ccl_t
 // Hands `after` the first `count` packs of a part. `writer` is a rank, or CCL_NO_RANK for all.
 CCL_INLINE bool ccl_tile_receive_part(ccl_tile tile, const ccl_rounds *rounds, uint32_t part,
                                       uint32_t writer, uint32_t count) {
-  const ccl_operands slot =
-      ccl_slot_operand(rounds->arenas[tile.view->rank] + ccl_round_slot_offset(rounds, part),
-                       ccl_flag(rounds->protocol, rounds->watch, rounds->round), writer);
+  const ccl_operands slot = ccl_tile_slot(rounds, part, writer);
+  const uint32_t span = ccl_tile_span(rounds, count);
   CCL_NO_UNROLL
-  for (uint32_t first = tile.team.index; first < count; first += CCL_TILE_DEPTH * tile.team.size) {
+  for (uint32_t first = tile.team.index; first < span; first += CCL_TILE_DEPTH * tile.team.size) {
     ccl_pack packs[CCL_TILE_DEPTH] = {{{0, 0, 0, 0}}};
     uint32_t awaited = 0;
     CCL_UNROLL
     for (uint32_t i = 0; i < CCL_TILE_DEPTH; i++)
-      awaited |= (uint32_t)(first + i * tile.team.size < count) << i;
-    if (!ccl_tile_load(rounds, slot, 1, CCL_TILE_DEPTH, first, awaited, packs)) return false;
+      awaited |= (uint32_t)(first + i * tile.team.size < span) << i;
+    if (!ccl_tile_load(rounds, NULL, slot, 1, CCL_TILE_DEPTH, first, awaited, packs)) return false;
     CCL_UNROLL
     for (uint32_t i = 0; i < CCL_TILE_DEPTH; i++)
       if (ccl_has_bit(awaited, i))
-        tile.after(tile.state, part, first + i * tile.team.size, packs[i]);
+        ccl_tile_take(tile, rounds, part, first + i * tile.team.size, count, packs[i]);
   }
   return true;
 }
 
-// Folds this rank's runs of round `first`, and sends them to all in round `second`, where the ranks
-// fill part 0 between them.
-CCL_INLINE bool ccl_tile_fold_runs(ccl_tile tile, const ccl_rounds *first, const ccl_rounds *second,
-                                   ccl_tile_terms terms, uint32_t fan) {
+// Folds the packs of round `first` that this rank owns, and sends them to all in round `second`,
+// where the ranks fill part 0 between them.
+CCL_INLINE bool ccl_tile_fold_own(ccl_tile tile, const ccl_rounds *first, const ccl_rounds *second,
+                                  ccl_tile_terms terms, uint32_t fan) {
   const ccl_watch *const watch = first->watch;
-  CCL_NO_UNROLL
-  for (uint32_t nth = tile.team.index;; nth += tile.team.size) {
-    const uint32_t run = nth / CCL_TILE_RUN_PACKS * watch->ranks + watch->rank;
-    const uint32_t index = run * CCL_TILE_RUN_PACKS + nth % CCL_TILE_RUN_PACKS;
-    if (index >= tile.packs) return true;
+  CCL_FOR_PACKS(index, first, tile.packs) {
+    if (ccl_tile_owner(index, watch->ranks) != watch->rank) continue;
     ccl_pack packs[CCL_GPU_FAN] = {{{0, 0, 0, 0}}};
     if (!ccl_tile_load_all(first, index, false, packs, fan)) return false;
     ccl_tile_store_all(second, 0, index, ccl_tile_fold(watch->ranks, terms, packs, fan));
   }
+  return true;
 }
 
-// It needs no headers under LL, since every rank has a run to send to every other.
+// With flags it needs no headers, since every rank has packs to send to every other.
 CCL_INLINE bool ccl_tile_second_shot(ccl_tile tile, ccl_rounds *rounds, ccl_tile_terms terms) {
   const ccl_rounds first = *rounds;
   rounds->round++;
   const bool alive =
-      CCL_WITH_FAN(first.watch->ranks, ccl_tile_fold_runs, tile, &first, rounds, terms);
+      CCL_WITH_FAN(first.watch->ranks, ccl_tile_fold_own, tile, &first, rounds, terms);
   if (rounds->protocol == CCL_PROTOCOL_SIMPLE && !ccl_round_meet(rounds, true)) return false;
   return alive && ccl_tile_receive_part(tile, rounds, 0, CCL_NO_RANK, tile.packs);
+}
+
+CCL_INLINE ccl_tile_terms ccl_all_reduce_terms(ccl_tile tile, ccl_type type, ccl_op op) {
+  const bool all_own_some = tile.packs >= CCL_WAVE_LANES * tile.view->ranks;
+  const ccl_tile_terms terms = {CCL_ALL_REDUCE, type, op, tile.view->two_shot && all_own_some,
+                                tile.packs};
+  return terms;
 }
 
 // `type` and `op` are constants, and the result has the bits that ccl_all_reduce would give.
 // For a pre-multiplied sum, multiply in `before`.
 CCL_INLINE bool ccl_tile_all_reduce(ccl_tile tile, ccl_type type, ccl_op op) {
-  const uint32_t ranks = tile.view->ranks;
-  const ccl_tile_terms terms = {CCL_ALL_REDUCE, type, op,
-                                tile.view->two_shot && tile.packs >= CCL_TILE_RUN_PACKS * ranks,
-                                tile.packs};
-  const ccl_watch watch = ccl_fusion_watch(tile.view);
+  const ccl_tile_terms terms = ccl_all_reduce_terms(tile, type, op);
+  ccl_watch watch = ccl_fusion_watch(tile.view);
   ccl_rounds rounds;
   if (!ccl_tile_open(tile, &watch, terms, &rounds)) return false;
-  CCL_FOR_PACKS(index, tile, tile.packs) {
-    const ccl_pack pack = tile.before(tile.state, 0, index);
+  CCL_FOR_PACKS(index, &rounds, tile.packs) {
+    const ccl_pack pack = ccl_tile_make(tile, &rounds, 0, index, tile.packs);
     if (terms.two_shot)
-      ccl_tile_store(&rounds, index / CCL_TILE_RUN_PACKS % ranks, 1, tile.view->rank, index, pack);
+      ccl_tile_store(&rounds, ccl_tile_owner(index, watch.ranks), 1, watch.rank, index, pack);
     else
-      ccl_tile_store_all(&rounds, tile.view->rank, index, pack);
+      ccl_tile_store_all(&rounds, watch.rank, index, pack);
   }
   if (!ccl_tile_meet(&rounds, terms, NULL, NULL)) return false;
   const bool alive = terms.two_shot ? ccl_tile_second_shot(tile, &rounds, terms)
                                     : ccl_tile_fold_all(tile, &rounds, terms);
   return ccl_tile_close(&rounds, alive);
+}
+
+// The same, and faster, on the `depth` packs that each thread holds in `held`: the results replace
+// them. `depth` is a constant above 0. It uses neither the callbacks nor `tile.packs`.
+CCL_INLINE bool ccl_tile_all_reduce_held(ccl_tile tile, ccl_type type, ccl_op op, ccl_pack *held,
+                                         uint32_t depth) {
+  CCL_FORGET(tile.team.index);
+  CCL_FORGET(tile.team.size);
+  CCL_FORGET(tile.track);
+  const ccl_hand hand = {held, depth};
+  tile.packs = depth * tile.team.size;
+  const ccl_tile_terms terms = ccl_all_reduce_terms(tile, type, op);
+  ccl_watch watch = ccl_fusion_watch(tile.view);
+  ccl_rounds rounds;
+  return ccl_tile_open(tile, &watch, terms, &rounds) &&
+         ccl_tile_close(&rounds, ccl_held_all_reduce(&rounds, terms, hand,
+                                                     ccl_partners_of(&watch, tile.ranks)));
 }
 
 // Ranks start from different peers, so that no peer is everybody's first.
@@ -155,20 +203,23 @@ CCL_INLINE void ccl_tile_send_parts(ccl_tile tile, const ccl_rounds *rounds, con
   CCL_NO_UNROLL
   for (uint32_t nth = 1; nth <= ranks; nth++) {
     const uint32_t part = tile.view->rank + nth - (tile.view->rank + nth < ranks ? 0 : ranks);
-    CCL_FOR_PACKS(index, tile, sent ? sent[part] : tile.packs)
-    ccl_tile_store(rounds, part, 1, tile.view->rank, index, tile.before(tile.state, part, index));
+    const uint32_t packs = sent ? sent[part] : tile.packs;
+    CCL_FOR_PACKS(index, rounds, packs)
+    ccl_tile_store(rounds, part, 1, tile.view->rank, index,
+                   ccl_tile_make(tile, rounds, part, index, packs));
   }
 }
 
 // A thread loads the same pack of every part at once, so that the trips to memory overlap.
 CCL_INLINE bool ccl_tile_receive_parts(ccl_tile tile, const ccl_rounds *rounds) {
-  CCL_FOR_PACKS(index, tile, tile.packs) {
+  CCL_FOR_PACKS(index, rounds, tile.packs) {
     ccl_pack packs[CCL_GPU_FAN] = {{{0, 0, 0, 0}}};
-    if (!CCL_WITH_FAN(tile.view->ranks, ccl_tile_load_all, rounds, index, false, packs))
+    if (!CCL_WITH_FAN(rounds->watch->ranks, ccl_tile_load_all, rounds, index, false, packs))
       return false;
     CCL_UNROLL
     for (uint32_t part = 0; part < CCL_GPU_FAN; part++)
-      if (part < tile.view->ranks) tile.after(tile.state, part, index, packs[part]);
+      if (part < tile.view->ranks)
+        ccl_tile_take(tile, rounds, part, index, tile.packs, packs[part]);
   }
   return true;
 }
@@ -176,7 +227,7 @@ CCL_INLINE bool ccl_tile_receive_parts(ccl_tile tile, const ccl_rounds *rounds) 
 // `before` makes a part for each rank, and `after` takes this rank's, reduced.
 CCL_INLINE bool ccl_tile_reduce_scatter(ccl_tile tile, ccl_type type, ccl_op op) {
   const ccl_tile_terms terms = {CCL_REDUCE_SCATTER, type, op, false, tile.packs};
-  const ccl_watch watch = ccl_fusion_watch(tile.view);
+  ccl_watch watch = ccl_fusion_watch(tile.view);
   ccl_rounds rounds;
   if (!ccl_tile_open(tile, &watch, terms, &rounds)) return false;
   ccl_tile_send_parts(tile, &rounds, NULL);
@@ -187,11 +238,12 @@ CCL_INLINE bool ccl_tile_reduce_scatter(ccl_tile tile, ccl_type type, ccl_op op)
 // `before` makes this rank's part, and `after` takes every rank's.
 CCL_INLINE bool ccl_tile_all_gather(ccl_tile tile) {
   const ccl_tile_terms terms = {CCL_ALL_GATHER, CCL_UINT8, CCL_SUM, false, tile.packs};
-  const ccl_watch watch = ccl_fusion_watch(tile.view);
+  ccl_watch watch = ccl_fusion_watch(tile.view);
   ccl_rounds rounds;
   if (!ccl_tile_open(tile, &watch, terms, &rounds)) return false;
-  CCL_FOR_PACKS(index, tile, tile.packs)
-  ccl_tile_store_all(&rounds, tile.view->rank, index, tile.before(tile.state, 0, index));
+  CCL_FOR_PACKS(index, &rounds, tile.packs)
+  ccl_tile_store_all(&rounds, tile.view->rank, index,
+                     ccl_tile_make(tile, &rounds, 0, index, tile.packs));
   return ccl_tile_meet(&rounds, terms, NULL, NULL) &&
          ccl_tile_close(&rounds, ccl_tile_receive_parts(tile, &rounds));
 }
@@ -199,7 +251,7 @@ CCL_INLINE bool ccl_tile_all_gather(ccl_tile tile) {
 // `before` makes a part for each rank, and `after` takes one from each.
 CCL_INLINE bool ccl_tile_all_to_all(ccl_tile tile) {
   const ccl_tile_terms terms = {CCL_ALL_TO_ALL, CCL_UINT8, CCL_SUM, false, tile.packs};
-  const ccl_watch watch = ccl_fusion_watch(tile.view);
+  ccl_watch watch = ccl_fusion_watch(tile.view);
   ccl_rounds rounds;
   if (!ccl_tile_open(tile, &watch, terms, &rounds)) return false;
   ccl_tile_send_parts(tile, &rounds, NULL);
@@ -215,7 +267,7 @@ CCL_INLINE bool ccl_tile_all_to_all_v(ccl_tile tile, const uint32_t *sent, uint3
   for (uint32_t part = 0; part < tile.view->ranks; part++)
     most = sent[part] > most ? sent[part] : most;
   const ccl_tile_terms terms = {CCL_ALL_TO_ALL_V, CCL_UINT8, CCL_SUM, false, most};
-  const ccl_watch watch = ccl_fusion_watch(tile.view);
+  ccl_watch watch = ccl_fusion_watch(tile.view);
   ccl_rounds rounds;
   if (!ccl_tile_open(tile, &watch, terms, &rounds)) return false;
   ccl_tile_send_parts(tile, &rounds, sent);

@@ -13,7 +13,8 @@ struct track {
   ccl_team team;
   const ccl_fusion_view *view;
   uint32_t index;
-  ccl_protocol protocol = CCL_PROTOCOL_AUTO; // The fusion's as a constant halves the code.
+  ccl_protocol protocol = CCL_PROTOCOL_AUTO; // The fusion's as a constant shortens the code.
+  uint32_t ranks = 0;                        // So does this.
 };
 
 // A pack's elements.
@@ -55,7 +56,7 @@ template <bool sends_parts, bool receives_parts, class Before, class After> stru
 };
 
 template <class Callbacks> CCL_INLINE ccl_tile tile(track on, uint32_t packs, Callbacks &calls) {
-  return {on.team, on.view,           on.protocol,     on.index,
+  return {on.team, on.view,           on.protocol,     on.ranks, on.index,
           packs,   Callbacks::source, Callbacks::sink, &calls};
 }
 
@@ -66,6 +67,14 @@ template <ccl_type type, ccl_op op = CCL_SUM, class Before, class After>
 CCL_INLINE bool all_reduce(track on, uint32_t packs, Before before, After after) {
   detail::callbacks<false, false, Before, After> calls{before, after};
   return ccl_tile_all_reduce(detail::tile(on, packs, calls), type, op);
+}
+
+// The results replace the packs that each thread holds.
+template <ccl_type type, ccl_op op = CCL_SUM, uint32_t depth>
+CCL_INLINE bool all_reduce_held(track on, ccl_pack (&held)[depth]) {
+  const ccl_tile tile = {on.team, on.view, on.protocol, on.ranks, on.index,
+                         0,       nullptr, nullptr,     nullptr};
+  return ccl_tile_all_reduce_held(tile, type, op, held, depth);
 }
 
 // before(part, index), after(index, pack)

@@ -1,10 +1,11 @@
-// The steps that collectives on a tile are made of. A rank's own packs pass through a slot like
+// The steps that collectives on a tile are made of. A rank's own packs can pass through a slot like
 // everybody else's, so no step needs the user's data to be in memory.
 #ifndef CCL_DEVICE_TILE_ROUNDS_H
 #define CCL_DEVICE_TILE_ROUNDS_H
 
 #include "fusion.h"
 #include "misuse.h"
+#include "tile_lines.h"
 
 #if CCL_GPU_CODE
 
@@ -55,8 +56,60 @@ CCL_INLINE bool ccl_tile_fits(const ccl_fusion_view *view, ccl_protocol protocol
   return false;
 }
 
+// A tile's terms, and the round in which they were posted, where no meeting has checked them.
+typedef struct ccl_tile_claim {
+  ccl_tile_terms terms;
+  uint64_t round;
+} ccl_tile_claim;
+
+// Disputes a header that differs from the note, and returns a peer that has posted none, if any.
+// `headers` is rank 0's in this rank's arena.
+CCL_COLD uint32_t ccl_tile_audit(uint64_t board, uint64_t tally, uint32_t rank, uint32_t ranks,
+                                 uint64_t headers, uint64_t round, uint64_t call, uint32_t packs) {
+  uint32_t absent = CCL_NO_RANK;
+  CCL_NO_UNROLL
+  for (uint32_t peer = 0; peer < ranks; peer++) {
+    ccl_note heard = {call, packs};
+    if (peer != rank &&
+        !ccl_header_arrived(headers + (uint64_t)peer * CCL_HEADER_BYTES, round, &heard))
+      absent = peer;
+    else if (heard.first != call || heard.second != packs)
+      ccl_tile_dispute(board, tally, rank, peer, round, CCL_PROTOCOL_LL128, call, packs,
+                       heard.first, (uint32_t)heard.second);
+  }
+  return absent;
+}
+
+// Whom a slow wait for a claimed tile's data is waiting for.
+CCL_INLINE uint32_t ccl_tile_find_absentee(ccl_rounds rounds, const ccl_tile_claim *claim) {
+  const ccl_watch *const watch = rounds.watch;
+  rounds.round = claim->round;
+  return ccl_tile_audit(watch->board, watch->tally, watch->rank, watch->ranks,
+                        ccl_round_header(&rounds, 0, watch->rank), claim->round,
+                        ccl_tile_note(claim->terms, 0).first, claim->terms.packs);
+}
+
+// How many packs travel. LL128 pads a part to whole waves, which store and vote together.
+CCL_INLINE uint32_t ccl_tile_span(const ccl_rounds *rounds, uint32_t packs) {
+  const uint32_t unit = rounds->protocol == CCL_PROTOCOL_LL128 ? CCL_WAVE_LANES : 1;
+  return (packs + unit - 1) / unit * unit;
+}
+
+// Who folds a pack in a two-shot. A wave's packs have one owner, and the skew gives different ones
+// to the packs of a thread, which would have to fold them in turn.
+CCL_INLINE uint32_t ccl_tile_owner(uint32_t index, uint32_t ranks) {
+  const uint32_t run = index / CCL_WAVE_LANES;
+  return (run + run / CCL_GPU_FAN) % ranks;
+}
+
 CCL_INLINE ccl_move ccl_tile_move(const ccl_rounds *rounds, ccl_operands sources) {
   return ccl_move_of(rounds->team, rounds->watch, rounds->protocol, sources, sources, 0, true);
+}
+
+// One of this rank's slots. `writer` is a rank, or CCL_NO_RANK for all.
+CCL_INLINE ccl_operands ccl_tile_slot(const ccl_rounds *rounds, uint32_t part, uint32_t writer) {
+  return ccl_slot_operand(rounds->arenas[rounds->watch->rank] + ccl_round_slot_offset(rounds, part),
+                          ccl_flag(rounds->protocol, rounds->watch, rounds->round), writer);
 }
 
 // Stores a pack for `count` ranks from `first` on. `part` says in which slot: as a rule, this
@@ -65,14 +118,15 @@ CCL_INLINE void ccl_tile_store(const ccl_rounds *rounds, uint32_t first, uint32_
                                uint32_t part, uint32_t index, ccl_pack pack) {
   const ccl_move move = ccl_tile_move(rounds, ccl_round_to_each(rounds));
   const ccl_flagged_cell flagged = ccl_add_flag(&move, index, move.sources.flag, pack);
-  const uint64_t offset = ccl_round_slot_offset(rounds, part) + ccl_slot_offset(&move, index);
   CCL_NO_UNROLL
   for (uint32_t nth = 0; nth < count; nth++) {
-    const uint64_t address = rounds->arenas[first + nth] + offset;
-    if (rounds->protocol == CCL_PROTOCOL_LL)
-      ccl_store_flagged(&move, address, 0, flagged);
+    const uint64_t slot = rounds->arenas[first + nth] + ccl_round_slot_offset(rounds, part);
+    if (rounds->protocol == CCL_PROTOCOL_LL128)
+      ccl_store_tile_line(&move, slot, rounds->mesh->slot_bytes, index, pack);
+    else if (rounds->protocol == CCL_PROTOCOL_LL)
+      ccl_store_flagged(&move, slot, index, flagged);
     else
-      ccl_store_pack(address, pack);
+      ccl_store_pack(slot + ccl_slot_offset(&move, index), pack);
   }
 }
 
@@ -82,18 +136,38 @@ CCL_INLINE void ccl_tile_store_all(const ccl_rounds *rounds, uint32_t part, uint
 }
 
 // Loads at once, for each bit i of `awaited`, packs[i]: from slot i % fan of `slots`, the
-// (i / fan)th of this thread's packs from `index` on. `fan` and `depth` are constants.
-CCL_INLINE bool ccl_tile_load(const ccl_rounds *rounds, ccl_operands slots, uint32_t fan,
-                              uint32_t depth, uint32_t index, uint32_t awaited, ccl_pack *packs) {
+// (i / fan)th of this thread's packs from `index` on. `fan` and `depth` are constants. `claim` is
+// NULL after a meeting.
+CCL_INLINE bool ccl_tile_load(const ccl_rounds *rounds, const ccl_tile_claim *claim,
+                              ccl_operands slots, uint32_t fan, uint32_t depth, uint32_t index,
+                              uint32_t awaited, ccl_pack *packs) {
   const ccl_move move = ccl_tile_move(rounds, slots);
   if (rounds->protocol == CCL_PROTOCOL_LL)
     return ccl_await_cells(&move, fan, depth, index, 0, awaited, packs);
-  CCL_UNROLL
-  for (uint32_t i = 0; i < depth * fan; i++)
-    if (ccl_has_bit(awaited, i))
-      packs[i] = ccl_load_pack(ccl_listed_address(&slots, i % fan) +
-                               ccl_slot_offset(&move, index + i / fan * rounds->team.size));
-  return true;
+  if (rounds->protocol == CCL_PROTOCOL_SIMPLE) {
+    CCL_UNROLL
+    for (uint32_t i = 0; i < depth * fan; i++)
+      if (ccl_has_bit(awaited, i))
+        packs[i] = ccl_load_pack(ccl_listed_address(&slots, i % fan) +
+                                 ccl_slot_offset(&move, index + i / fan * rounds->team.size));
+    return true;
+  }
+  const ccl_watch *const watch = rounds->watch;
+  // Two loops, so that only the inner keeps addresses in registers, and only the outer makes calls.
+  for (ccl_wait wait = {0, 0};;) {
+    CCL_FORGET(index);
+    CCL_NO_UNROLL
+    for (wait.polls = 0; wait.polls < watch->patience; wait.polls += CCL_POLL_COST) {
+      if (CCL_LIKELY(ccl_poll_tile_lines(&move, rounds->mesh->slot_bytes, fan, depth, index,
+                                         awaited, packs)))
+        return true;
+      ccl_relax();
+    }
+    const uint32_t writer = slots.count == 1 ? slots.first_rank : CCL_NO_RANK;
+    if (!ccl_wave_all(
+            ccl_wait_more(&wait, watch, claim ? ccl_tile_find_absentee(*rounds, claim) : writer)))
+      return false;
+  }
 }
 
 // Calls `function` with a constant last argument that is no smaller than `ranks`, since a wave
@@ -121,25 +195,34 @@ CCL_INLINE bool ccl_tile_load_all(const ccl_rounds *rounds, uint32_t index, bool
   slots.table = offsets;
   slots.stride = 0;
   const uint32_t row = (1U << fan) - 1;
-  return ccl_tile_load(rounds, slots, fan, fan < CCL_GPU_FAN ? 2 : 1, index,
+  return ccl_tile_load(rounds, NULL, slots, fan, fan < CCL_GPU_FAN ? 2 : 1, index,
                        both ? row << fan | row : row, packs);
+}
+
+CCL_INLINE ccl_fold ccl_tile_fold_of(uint32_t ranks, ccl_tile_terms terms) {
+  const ccl_fold fold = {terms.type, terms.op, true, terms.op == CCL_AVERAGE ? ranks : 0,
+                         0,          NULL,     NULL};
+  return fold;
 }
 
 // Every rank's pack, combined in the canonical order.
 CCL_INLINE ccl_pack ccl_tile_fold(uint32_t ranks, ccl_tile_terms terms, const ccl_pack *packs,
                                   uint32_t fan) {
-  const ccl_fold fold = {terms.type, terms.op, true, terms.op == CCL_AVERAGE ? ranks : 0,
-                         0,          NULL,     NULL};
-  ccl_pack result = {{0, 0, 0, 0}};
-#ifdef CCL_ONLY_GENERIC_FOLDS
+  const ccl_fold fold = ccl_tile_fold_of(ranks, terms);
+  return ccl_fold_packs(&fold, packs, (1U << ranks) - 1, fan);
+}
+
+// A header's tag is its round alone, so that one with other terms still arrives.
+CCL_INLINE void ccl_tile_post(const ccl_rounds *rounds, ccl_tile_terms terms,
+                              const uint32_t *sent) {
+  const ccl_watch *const watch = rounds->watch;
+  const bool fences = rounds->protocol == CCL_PROTOCOL_SIMPLE;
+  if (fences) ccl_team_gather_stores(rounds->team, true);
   CCL_NO_UNROLL
-#else
-  CCL_UNROLL
-#endif
-  for (uint32_t plane = 0; plane < ccl_widening(terms.type); plane++)
-    result =
-        ccl_append_plane(terms.type, result, ccl_fold_plane(&fold, packs, ranks, fan, 0, plane));
-  return result;
+  for (uint32_t peer = rounds->team.index; peer < watch->ranks; peer += rounds->team.size)
+    if (peer != watch->rank)
+      ccl_header_post(ccl_round_header(rounds, watch->rank, peer), rounds->round,
+                      ccl_tile_note(terms, sent ? sent[peer] : terms.packs), fences);
 }
 
 // Swaps headers with every rank, checks them, and ends in a barrier. With `sent` and `received`,
@@ -148,14 +231,7 @@ CCL_INLINE bool ccl_tile_meet(const ccl_rounds *rounds, ccl_tile_terms terms, co
                               uint32_t *received) {
   const ccl_watch *const watch = rounds->watch;
   const ccl_team team = rounds->team;
-  const uint64_t tag = ccl_tag(watch, rounds->round);
-  const bool fences = rounds->protocol == CCL_PROTOCOL_SIMPLE;
-  if (fences) ccl_team_gather_stores(team, true);
-  CCL_NO_UNROLL
-  for (uint32_t peer = team.index; peer < watch->ranks; peer += team.size)
-    if (peer != watch->rank)
-      ccl_header_post(ccl_round_header(rounds, watch->rank, peer), tag,
-                      ccl_tile_note(terms, sent ? sent[peer] : terms.packs), fences);
+  ccl_tile_post(rounds, terms, sent);
   bool alive = true;
   CCL_NO_UNROLL
   for (uint32_t peer = team.index; alive && peer < watch->ranks; peer += team.size) {
@@ -163,7 +239,7 @@ CCL_INLINE bool ccl_tile_meet(const ccl_rounds *rounds, ccl_tile_terms terms, co
     ccl_note heard = own;
     ccl_wait wait = {0, 0};
     while (alive && peer != watch->rank &&
-           !ccl_header_arrived(ccl_round_header(rounds, peer, watch->rank), tag, &heard))
+           !ccl_header_arrived(ccl_round_header(rounds, peer, watch->rank), rounds->round, &heard))
       alive = ccl_wait_more(&wait, watch, peer);
     if (received) received[peer] = alive ? (uint32_t)heard.second : 0;
     if (CCL_LIKELY(!alive || (heard.first == own.first && (sent || heard.second == own.second))))

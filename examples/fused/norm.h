@@ -6,31 +6,30 @@
 
 #include <ccl/device/tile.hpp>
 
-// A thread's share of a row: the pack at its own index, and in a whole token's row, the one a block
-// further on. Otherwise a row is one of a token's `slices`, which is a constant.
-struct share {
-  ccl_pack near, far;
+// A thread's share of a row: the pack at its own index, and those whole blocks further on.
+template <uint32_t depth> struct share {
+  ccl_pack packs[depth];
 };
 
-CCL_INLINE share read_share(const uint16_t *rows, uint32_t slices, uint32_t row, uint32_t packs) {
-  const uint32_t near = ccl_thread_index(), far = near + ccl_thread_count();
-  share read = {};
-  if (near < packs) read.near = ccl_pack_read(rows, (uint64_t)row * packs + near);
-  if (slices == 1 && far < packs) read.far = ccl_pack_read(rows, (uint64_t)row * packs + far);
+// Zeros stand for what lies beyond `packs`.
+template <uint32_t depth>
+CCL_INLINE share<depth> read_share(const uint16_t *rows, uint32_t row, uint32_t packs) {
+  share<depth> read = {};
+  CCL_UNROLL
+  for (uint32_t i = 0; i < depth; i++) {
+    const uint32_t index = ccl_thread_index() + i * ccl_thread_count();
+    if (index < packs) read.packs[i] = ccl_pack_read(rows + 8ULL * row * packs, index);
+  }
   return read;
 }
 
-CCL_INLINE void write_share(uint16_t *rows, uint32_t slices, uint32_t row, uint32_t packs,
-                            share written) {
-  const uint32_t near = ccl_thread_index(), far = near + ccl_thread_count();
-  if (near < packs) ccl_pack_write(rows, (uint64_t)row * packs + near, written.near);
-  if (slices == 1 && far < packs) ccl_pack_write(rows, (uint64_t)row * packs + far, written.far);
-}
-
-// Word by word, since a choice between whole packs may move them from registers to scratch memory.
-CCL_INLINE ccl_pack pick(bool first, ccl_pack a, ccl_pack b) {
-  for (uint32_t i = 0; i < 4; i++) a.words[i] = first ? uint32_t(a.words[i]) : uint32_t(b.words[i]);
-  return a;
+template <uint32_t depth>
+CCL_INLINE void write_share(uint16_t *rows, uint32_t row, uint32_t packs, share<depth> written) {
+  CCL_UNROLL
+  for (uint32_t i = 0; i < depth; i++) {
+    const uint32_t index = ccl_thread_index() + i * ccl_thread_count();
+    if (index < packs) ccl_pack_write(rows + 8ULL * row * packs, index, written.packs[i]);
+  }
 }
 
 CCL_INLINE ccl_pack add(ccl_pack a, ccl_pack b) {
@@ -72,33 +71,22 @@ CCL_INLINE float block_sum(float value) {
   return wave_sum(lane < ccl_thread_count() / CCL_WAVE_LANES ? sums->values[lane] : 0);
 }
 
-// Sums a value from each of the blocks that share a row. None can be two turns ahead of another.
-CCL_INLINE float sum_slices(const norm_arguments &given, uint32_t turn, float value) {
-  const uint32_t block = ccl_block_index(), lane = ccl_thread_index() % CCL_WAVE_LANES;
-  if (ccl_thread_index() == 0) {
-    given.mail[block].turn = turn;
-    ccl_store_word(CCL_ADDRESS(&given.mail[block].letters[turn % 2]),
-                   (uint64_t)turn << 32 | ccl_f32_bits(value));
+// Adds `sum` to the residual, and stores that and its norm.
+template <uint32_t depth>
+CCL_INLINE void normalise(const norm_arguments &given, uint32_t row, share<depth> sum,
+                          share<depth> residual, share<depth> weight) {
+  const uint32_t packs = given.hidden / 8;
+  float total = 0;
+  CCL_UNROLL
+  for (uint32_t i = 0; i < depth; i++) {
+    sum.packs[i] = add(sum.packs[i], residual.packs[i]);
+    total += squares(sum.packs[i]);
   }
-  uint64_t letter = 0;
-  for (ccl_wait wait = {}; lane < NORM_SLICES;) {
-    letter = ccl_load_word(
-        CCL_ADDRESS(&given.mail[block - block % NORM_SLICES + lane].letters[turn % 2]));
-    if (letter >> 32 == turn || !ccl_fusion_keep_waiting(&given.view, &wait, CCL_NO_RANK)) break;
-  }
-  return wave_sum(ccl_as_f32((uint32_t)letter));
-}
-
-// Stores `sum` as the new residual, and its norm as the output.
-CCL_INLINE void normalise(const norm_arguments &given, uint32_t slices, uint32_t turn, uint32_t row,
-                          share sum, share weight) {
-  const uint32_t packs = given.hidden / 8 / slices;
-  write_share(given.residual, slices, row, packs, sum);
-  float total = block_sum(squares(sum.near) + squares(sum.far));
-  if (slices > 1) total = sum_slices(given, turn, total);
-  const float factor = 1 / ccl_sqrt_f32(total / (float)given.hidden + given.epsilon);
-  write_share(given.output, slices, row, packs,
-              {scale(sum.near, factor, weight.near), scale(sum.far, factor, weight.far)});
+  write_share(given.residual, row, packs, sum);
+  const float factor = 1 / ccl_sqrt_f32(block_sum(total) / (float)given.hidden + given.epsilon);
+  CCL_UNROLL
+  for (uint32_t i = 0; i < depth; i++) sum.packs[i] = scale(sum.packs[i], factor, weight.packs[i]);
+  write_share(given.output, row, packs, sum);
 }
 
 #endif

@@ -17,7 +17,7 @@ typedef struct ccl_fusion_view ccl_fusion_view;
 typedef struct ccl_fusion_config {
   size_t size;
   int device;              // The GPU's ordinal.
-  ccl_protocol protocol;   // LL, which is the default, or Simple.
+  ccl_protocol protocol;   // LL, which is the default; Simple; or on xGMI and NVLink, LL128.
   ccl_algorithm algorithm; // For all-reduce: one-shot, two-shot, or by the size of a launch.
   int tracks;              // One for each team that works at once, up to 4,096. Default: 64.
   size_t tile_bytes;       // The most in one part of a tile, up to 1 MiB. Default: 16 KiB.

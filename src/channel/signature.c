@@ -151,6 +151,10 @@ void ccl_describe_misuse(ccl_text *text, int rank, const ccl_fault *fault) {
     ccl_text_add(text, "gave a reducing step %llu bytes of %s; give it whole elements", count,
                  known(ccl_type_name((ccl_type)fault->own.call)));
     break;
+  case CCL_CAUSE_RANKS:
+    ccl_text_add(text, "gave a tile %llu ranks, and its fusion has %llu; give it those, or 0",
+                 count, (unsigned long long)fault->own.call);
+    break;
   default: describe_excess(text, fault);
   }
 }

@@ -8,6 +8,7 @@
 #define MAX_TRACKS 4096
 #define DEFAULT_TILE_BYTES (16 << 10)
 #define MAX_TILE_BYTES (1 << 20)
+#define WIDEST_WAVE_BYTES (64ULL * CCL_PACK_BYTES)
 
 // What one rank may send in a launch before a second round costs less than the traffic that it
 // saves.
@@ -27,8 +28,9 @@ static ccl_status read_fusion_config(ccl_comm *comm, const ccl_fusion_config *gi
   if (!config->protocol) config->protocol = CCL_PROTOCOL_LL;
   if (!config->tracks) config->tracks = DEFAULT_TRACKS;
   if (!config->tile_bytes) config->tile_bytes = DEFAULT_TILE_BYTES;
-  if (config->protocol != CCL_PROTOCOL_LL && config->protocol != CCL_PROTOCOL_SIMPLE)
-    return CCL_REFUSE(comm, "protocol is %d: a fusion takes ll or simple", (int)config->protocol);
+  if (!ccl_is_flagged(config->protocol) && config->protocol != CCL_PROTOCOL_SIMPLE)
+    return CCL_REFUSE(comm, "protocol is %d: a fusion takes ll, ll128 or simple",
+                      (int)config->protocol);
   if ((unsigned)config->algorithm > CCL_ALGORITHM_TWO_SHOT)
     return CCL_REFUSE(comm, "algorithm is %d: a fusion takes auto, one_shot or two_shot",
                       (int)config->algorithm);
@@ -61,6 +63,14 @@ static ccl_status check_agreement(ccl_comm *comm, const ccl_fusion_config *confi
                   "every rank the same");
 }
 
+// LL128 pads a part to whole waves, and adds a cell for each line.
+static uint32_t slot_bytes_of(const ccl_fusion_config *config, uint32_t line_bytes) {
+  uint64_t bytes = config->tile_bytes * (config->protocol == CCL_PROTOCOL_LL ? 2 : 1);
+  if (config->protocol == CCL_PROTOCOL_LL128)
+    bytes = ccl_round_up(bytes, WIDEST_WAVE_BYTES) / line_bytes * (line_bytes + CCL_PACK_BYTES);
+  return (uint32_t)ccl_round_up(bytes, CCL_SLOT_UNIT_BYTES);
+}
+
 static ccl_status connect_fusion(ccl_comm *comm, const ccl_fusion_config *config,
                                  ccl_fusion *fusion) {
   const ccl_space *const space = &comm->spaces[CCL_MEMORY_GPU];
@@ -69,10 +79,11 @@ static ccl_status connect_fusion(ccl_comm *comm, const ccl_fusion_config *config
   CCL_TRY(check_agreement(comm, config));
   if (space->traits.ranks == 0)
     CCL_TRY(ccl_comm_fail(comm, ccl_space_open_gpu(comm, config->device)));
-  ccl_mesh mesh = {
-      .slots_offset = ccl_round_up(ccl_mesh_headers_end(ranks), CCL_SLOT_UNIT_BYTES),
-      .slot_bytes = (uint32_t)ccl_round_up(
-          config->tile_bytes * (config->protocol == CCL_PROTOCOL_LL ? 2 : 1), CCL_SLOT_UNIT_BYTES)};
+  if (config->protocol == CCL_PROTOCOL_LL128 && !space->traits.whole_lines)
+    return CCL_FAIL(ccl_comm_reporter(comm), CCL_UNSUPPORTED,
+                    "ll128 needs xGMI or NVLink between all ranks: use ll or simple");
+  ccl_mesh mesh = {.slots_offset = ccl_round_up(ccl_mesh_headers_end(ranks), CCL_SLOT_UNIT_BYTES),
+                   .slot_bytes = slot_bytes_of(config, space->traits.gpu_line_bytes)};
   mesh.track_bytes = mesh.slots_offset + 2ULL * ranks * mesh.slot_bytes;
   CCL_TRY(ccl_window_open(&comm->party, fusion ? CCL_SUCCESS : CCL_OUT_OF_MEMORY, space->gpu, NULL,
                           (size_t)config->tracks * mesh.track_bytes,

@@ -87,6 +87,7 @@ bool ccl_copy_through_kernel(ccl_comm *comm, const ccl_work *work, ccl_host_run 
   if (contest->calls == CALLS_BETWEEN_CONTESTS && !contest->refused) *contest = (ccl_contest){0};
   if (contest->lost) return contest->calls++, stage(comm, work);
   ccl_rounds rounds = ccl_launch_rounds(&work->launch, CCL_PROTOCOL_DIRECT, 0);
+  ccl_rounds_open(&rounds);
   uint64_t inputs[CCL_HOST_FAN];
   const bool measures = comm->settings.comm.zero_copy != CCL_ON;
   const bool judges = measures && contest->calls == 2 * TRIALS;

@@ -93,7 +93,7 @@ CCL_INLINE ccl_fold ccl_launch_fold(const ccl_launch *launch) {
 
 CCL_INLINE ccl_rounds ccl_launch_rounds(const ccl_launch *launch, ccl_protocol protocol,
                                         uint32_t track) {
-  return ccl_rounds_open(ccl_team_block(), &launch->watch, &launch->mesh, protocol, track);
+  return ccl_rounds_of(ccl_team_block(), &launch->watch, &launch->mesh, protocol, track);
 }
 
 // One track of a launch. They are macros so that a kernel inlines only its own engine.

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { HIDDEN = 8192, MOST_TOKENS = 256, CALLS = 100, REPEATS = 9 };
+enum { HIDDEN = 8192, MOST_TOKENS = 256, MOST_BLOCKS = 256, CALLS = 100, REPEATS = 9 };
 // The other library's waits have no deadline, so each way has one. Ours report theirs before it.
 enum { SET_UP_SECONDS = 120, WAY_SECONDS = 40, TIMEOUT_MS = 30000 };
 // Each fused kernel is a way in one shot, and another in two.
@@ -51,8 +51,7 @@ static void need(bool condition, const char *what) {
   _Exit(1);
 }
 
-static int threads_of(int kind) { return kind == SLICED ? HIDDEN / 8 / NORM_SLICES : NORM_THREADS; }
-static int slices_of(int kind) { return kind == SLICED ? NORM_SLICES : 1; }
+static int threads_of(int kind) { return kind == MANY_TOKENS ? NORM_THREADS / 2 : NORM_THREADS; }
 
 static ccl_fusion_view view_for(const runner *self, int kind) {
   ccl_fusion_view view;
@@ -67,10 +66,10 @@ static void call(const runner *self, enum way way) {
   void *const stream = self->rig.place.stream;
   if (way >= FUSED) {
     const int kind = (int)(way - FUSED) / 2;
-    const int groups = (int)ccl_min_u64(self->blocks[kind] / slices_of(kind), norm.tokens);
+    const int blocks = (int)ccl_min_u64(self->blocks[kind], norm.tokens);
     norm.view = view_for(self, kind);
     norm.view.two_shot = (way - FUSED) % 2;
-    rig_launch(&self->rig, self->kernels[kind], groups * slices_of(kind), threads_of(kind), &norm);
+    rig_launch(&self->rig, self->kernels[kind], blocks, threads_of(kind), &norm);
     return;
   }
   // The two ABIs number these types and operators alike.
@@ -140,7 +139,7 @@ static void sweep(runner *self) {
         "%d ranks, us a call. Fused kernels have up to %d, %d and %d blocks, and 1 or 2 shots.\n",
         self->rig.member->ranks, self->blocks[0], self->blocks[1], self->blocks[2]);
   if (prints)
-    printf("tokens   theirs     ours sliced/1 sliced/2     ll/1     ll/2 simple/1 simple/2    "
+    printf("tokens   theirs     ours    any/1    any/2    few/1    few/2   many/1   many/2    "
            "fused vs theirs vs ours\n");
   double logs[2] = {0, 0};
   int rows = 0;
@@ -148,8 +147,9 @@ static void sweep(runner *self) {
     self->norm.tokens = tokens;
     double us[WAYS];
     for (enum way way = 0; way < WAYS; way++) us[way] = measure(self, way);
-    // By a rule, and not the best of them: slices while all fit at once, and the view's own shots.
-    const int kind = tokens * NORM_SLICES <= (uint32_t)self->blocks[SLICED] ? SLICED : WHOLE_LL;
+    // By a rule, and not the best of them: a block for each token while they fit, and the view's
+    // own shots.
+    const int kind = tokens <= (uint32_t)self->blocks[FEW_TOKENS] ? FEW_TOKENS : MANY_TOKENS;
     const double fused = us[FUSED + 2 * kind + view_for(self, kind).two_shot];
     for (int pair = 0; pair < 2; pair++) logs[pair] += log(us[pair] / fused);
     if (!prints) continue;
@@ -172,15 +172,14 @@ static void run_rank(crowd_member *member) {
   self.plain = rig_kernel(&self.rig, rig_module(&self.rig, "plain_norm"), "plain_norm");
   void *const module = rig_module(&self.rig, "rms_norm");
   for (int kind = 0; kind < NORM_KERNELS; kind++) {
-    const ccl_fusion_config config = {.protocol = kind == WHOLE_SIMPLE ? CCL_PROTOCOL_SIMPLE
-                                                                       : CCL_PROTOCOL_LL,
-                                      .tracks = (int)shrunk(NORM_MOST_BLOCKS),
-                                      .tile_bytes = 2 * HIDDEN / slices_of(kind)};
-    self.kernels[kind] = rig_kernel(&self.rig, module, norm_kernels[kind]);
+    const ccl_fusion_config config = {.protocol = norm_protocol(kind),
+                                      .tracks = (int)shrunk(MOST_BLOCKS),
+                                      .tile_bytes = 2ULL * HIDDEN};
+    self.kernels[kind] = norm_kernel(&self.rig, module, kind);
     self.fusions[kind] = rig_fusion(&self.rig, config, &self.norm.view);
     SUCCEEDS(member, ccl_fusion_fit_grid(self.fusions[kind], self.kernels[kind], threads_of(kind),
                                          0, &self.blocks[kind]));
-    need(self.blocks[kind] >= slices_of(kind), "fit the grid");
+    need(self.blocks[kind] > 0, "fit the grid");
   }
   sweep(&self);
   for (int kind = 0; kind < NORM_KERNELS; kind++) rig_drop(&self.rig, self.fusions[kind]);
@@ -220,7 +219,7 @@ int main(int count, char **arguments) {
   for (int i = 2; i < count; i++) {
     char *end = NULL;
     const long ranks = strtol(arguments[i], &end, 10);
-    need(!*end && ranks >= 1 && ranks <= MAX_RANKS, "take that many ranks: give 1 to 8");
+    need(!*end && (ranks == 2 || ranks == 4 || ranks == 8), "take that many ranks: give 2, 4 or 8");
     // NCCL reads its settings once in a process.
     const pid_t child = fork();
     if (child == 0) exit(run_job(arguments[1], (int)ranks));

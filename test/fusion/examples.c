@@ -16,20 +16,20 @@ static void run_norm(crowd_member *member, const gpu_client *gpu, uint32_t hidde
   void *const module = rig_module(&self, "rms_norm");
   norm_data *const data = must_allocate(sizeof *data);
   norm_make_data(data, member->ranks);
-  for (int variant = 0; variant < 2 * NORM_KERNELS; variant++) {
+  const int kinds = member->ranks & (member->ranks - 1) ? 1 : NORM_KERNELS;
+  for (int variant = 0; variant < 2 * kinds; variant++) {
     const int kind = variant / 2;
-    // The second launch has a group of blocks with no work.
-    const int blocks = kind == SLICED ? NORM_SLICES * (1 + variant) : BLOCKS;
-    const ccl_fusion_config config = {
-        .protocol = kind == WHOLE_SIMPLE ? CCL_PROTOCOL_SIMPLE : CCL_PROTOCOL_LL,
-        .algorithm = variant % 2 ? CCL_ALGORITHM_TWO_SHOT : CCL_ALGORITHM_ONE_SHOT,
-        .tracks = blocks};
+    const ccl_fusion_config config = {.protocol = norm_protocol(kind),
+                                      .algorithm = variant % 2 ? CCL_ALGORITHM_TWO_SHOT
+                                                               : CCL_ALGORITHM_ONE_SHOT,
+                                      .tracks = BLOCKS};
+    // The second launch has a block with no work.
     norm_arguments norm = {.tokens = variant == 1 ? 1 : 3, .hidden = hidden};
     ccl_fusion *const fusion = rig_fusion(&self, config, &norm.view);
-    void *const kernel = rig_kernel(&self, module, norm_kernels[kind]);
+    void *const kernel = norm_kernel(&self, module, kind);
     norm_prepare(&self, data, &norm);
     rig_upload(&self);
-    rig_launch(&self, kernel, blocks, kind == SLICED ? threads / 2 : threads, &norm);
+    rig_launch(&self, kernel, BLOCKS, kind == MANY_TOKENS ? threads / 2 : threads, &norm);
     finish(&self);
     norm_check(&self, data, &norm, 0);
     rig_drop(&self, fusion);
@@ -202,6 +202,7 @@ ON_THREADS(example_matrix_product, 2)
 ON_THREADS(example_experts, 2)
 ON_THREADS(example_quantised, 2)
 ON_THREADS(example_wide_rms_norm, 4)
+ON_THREADS(example_wide_rms_norm, 8)
 ON_THREADS(example_rms_norm, 8)
 ON_THREADS(example_matrix_product, 3)
 ON_THREADS(example_experts, 8)

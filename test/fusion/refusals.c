@@ -17,7 +17,7 @@ static void bad_configs_leave_the_comm_usable(crowd_member *member, const gpu_cl
   static const struct {
     ccl_fusion_config config;
     const char *words;
-  } cases[] = {{{.protocol = CCL_PROTOCOL_LL128}, "ll or simple"},
+  } cases[] = {{{.protocol = CCL_PROTOCOL_DIRECT}, "ll, ll128 or simple"},
                {{.algorithm = CCL_ALGORITHM_RING}, "one_shot or two_shot"},
                {{.tracks = -1}, "tracks is -1"},
                {{.tracks = 4097}, "1 to 4096"},
@@ -91,31 +91,37 @@ static void a_fitted_grid_stays_resident(crowd_member *member, const gpu_client 
 
 ON_THREADS(a_fitted_grid_stays_resident, 2)
 
-// What the last rank does where the others all-reduce 100 packs of float32.
+// What the last rank does where the others all-reduce 200 packs of float32.
 typedef struct blunder {
   tile_call call; // With no collective, it launches nothing.
   ccl_status status, others;
   const char *words;
   bool two_shot;
-  int threads; // In its blocks, unless they are as the others'.
+  int threads;      // In its blocks, unless they are as the others'.
+  bool others_hold; // Theirs is of held packs instead.
+  bool alone;       // Its teams are threads.
 } blunder;
 
 static void commit(crowd_member *member, const gpu_client *gpu, const blunder *one,
                    ccl_protocol protocol) {
   const bool guilty = member->rank == member->ranks - 1;
   const int timeout_ms = one->status == CCL_TIMEOUT ? 300 : 60000;
-  rig self = rig_open(member, gpu, (ccl_comm_config){0}, 1 << 20);
+  rig self = rig_open(member, gpu, (ccl_comm_config){0}, 2 << 20);
   void *const kernel = rig_kernel(&self, rig_module(&self, "scripted"), "run_tiles");
   tile_script script = {.team = (ccl_team_kind)((strlen(one->words) + protocol) % 3)};
-  if (one->threads) script.team = protocol == CCL_PROTOCOL_LL ? CCL_TEAM_BLOCK : CCL_TEAM_WAVE;
+  if (one->threads || protocol == CCL_PROTOCOL_LL128)
+    script.team = protocol == CCL_PROTOCOL_LL ? CCL_TEAM_BLOCK : CCL_TEAM_WAVE;
+  if (one->others_hold) script.team = CCL_TEAM_BLOCK;
+  if (one->alone && guilty) script.team = CCL_TEAM_THREAD;
   ccl_fusion *const fusion =
-      rig_fusion(&self, (ccl_fusion_config){.protocol = protocol, .tracks = 2, .tile_bytes = 2048},
+      rig_fusion(&self, (ccl_fusion_config){.protocol = protocol, .tracks = 2, .tile_bytes = 10240},
                  &script.view);
   // A short deadline for the comm would also apply to its set-up.
   script.view.watch.timeout_ns = timeout_ms * 1000000ULL;
   script.view.two_shot = guilty && one->two_shot;
   tile_call *const calls = script_begin(&self, &script, 1);
-  calls[0] = calls[1] = (tile_call){CCL_ALL_REDUCE, CCL_FLOAT32, CCL_SUM, .packs = 100};
+  calls[0] = calls[1] = (tile_call){CCL_ALL_REDUCE, one->others_hold ? HELD_TYPE : CCL_FLOAT32,
+                                    CCL_SUM, .packs = 200, .held = one->others_hold};
   calls[1].track = 1;
   if (guilty && one->call.collective) calls[0] = one->call;
   script_fill(&self, &script, 1);
@@ -137,29 +143,35 @@ static void commit(crowd_member *member, const gpu_client *gpu, const blunder *o
 
 static void commit_each(crowd_member *member, const gpu_client *gpu, const blunder *list,
                         size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    commit(member, gpu, &list[i], CCL_PROTOCOL_LL);
-    commit(member, gpu, &list[i], CCL_PROTOCOL_SIMPLE);
-  }
+  for (size_t i = 0; i < count; i++)
+    for (ccl_protocol protocol = CCL_PROTOCOL_LL; protocol <= CCL_PROTOCOL_SIMPLE; protocol++)
+      commit(member, gpu, &list[i], protocol);
 }
 
 static void an_absent_peer_is_named(crowd_member *member, const gpu_client *gpu) {
-  commit_each(
-      member, gpu,
-      &(blunder){
-          {0}, CCL_TIMEOUT, CCL_TIMEOUT, "timed out after|in a fused kernel: rank 2 never arrived"},
-      1);
+#define ABSENCE CCL_TIMEOUT, CCL_TIMEOUT, "timed out after|in a fused kernel: rank 2 never arrived"
+  static const blunder list[] = {{{0}, ABSENCE}, {{0}, ABSENCE, .others_hold = true}};
+  commit_each(member, gpu, list, LENGTH(list));
 }
 
 static void tiles_disagree(crowd_member *member, const gpu_client *gpu) {
 #define MISMATCH CCL_MISMATCH, CCL_MISMATCH
   static const blunder list[] = {
-      {{CCL_ALL_GATHER, .packs = 100}, MISMATCH, "rank 2|all_gather|all_reduce"},
-      {{CCL_ALL_TO_ALL_V, .packs = 100}, MISMATCH, "rank 2|all_to_all_v|all_reduce"},
-      {{CCL_ALL_REDUCE, CCL_FLOAT32, .packs = 0}, MISMATCH, "rank 2|count|400"},
-      {{CCL_ALL_REDUCE, CCL_INT32, .packs = 100}, MISMATCH, "rank 2|int32|float32"},
-      {{CCL_ALL_REDUCE, CCL_FLOAT32, CCL_MAX, .packs = 100}, MISMATCH, "rank 2|max|sum"},
-      {{CCL_ALL_REDUCE, CCL_FLOAT32, .packs = 100}, MISMATCH, "rank 2|one_shot|two_shot", true}};
+      {{CCL_ALL_GATHER, .packs = 200}, MISMATCH, "rank 2|all_gather|all_reduce"},
+      {{CCL_ALL_TO_ALL_V, .packs = 200}, MISMATCH, "rank 2|all_to_all_v|all_reduce"},
+      {{CCL_ALL_REDUCE, CCL_FLOAT32, .packs = 0}, MISMATCH, "rank 2|count|800"},
+      {{CCL_ALL_REDUCE, CCL_INT32, .packs = 200}, MISMATCH, "rank 2|int32|float32"},
+      {{CCL_ALL_REDUCE, CCL_FLOAT32, CCL_MAX, .packs = 200}, MISMATCH, "rank 2|max|sum"},
+      {{CCL_ALL_REDUCE, CCL_FLOAT32, .packs = 200}, MISMATCH, "rank 2|one_shot|two_shot", true},
+      {{CCL_ALL_REDUCE, HELD_TYPE, CCL_MAX, .held = true},
+       MISMATCH,
+       "rank 2|max|sum",
+       .others_hold = true},
+      {{CCL_ALL_REDUCE, HELD_TYPE, .held = true},
+       MISMATCH,
+       "rank 2|one_shot|two_shot",
+       true,
+       .others_hold = true}};
   commit_each(member, gpu, list, LENGTH(list));
 }
 
@@ -167,13 +179,18 @@ static void tiles_are_misused(crowd_member *member, const gpu_client *gpu) {
 #define MISUSE CCL_INVALID_ARGUMENT, CCL_PEER_ERROR
   static const blunder list[] = {
       {{CCL_ALL_GATHER, .track = 2, .packs = 1}, MISUSE, "rank 2|track 2,|tracks 2,"},
-      {{CCL_ALL_TO_ALL, .packs = 129}, MISUSE, "rank 2|2064 bytes|2048 bytes"},
-      {{CCL_ALL_TO_ALL_V, .packs = 3000}, MISUSE, "rank 2|its fusion has|2048 bytes"},
-      {{CCL_ALL_GATHER, .protocol = CCL_PROTOCOL_LL128}, MISUSE, "rank 2|ll128"},
+      {{CCL_ALL_TO_ALL, .packs = 641}, MISUSE, "rank 2|10256 bytes|10240 bytes"},
+      {{CCL_ALL_TO_ALL_V, .packs = 6000}, MISUSE, "rank 2|its fusion has|10240 bytes"},
+      {{CCL_ALL_GATHER, .protocol = CCL_PROTOCOL_DIRECT}, MISUSE, "rank 2|direct"},
+      {{CCL_ALL_GATHER, .ranks = 4}, MISUSE, "rank 2|a tile 4 ranks|fusion has 3"},
       {{CCL_ALL_REDUCE, CCL_FLOAT32, CCL_BIT_OR}, MISUSE, "rank 2|cannot reduce float32"},
       {{CCL_REDUCE_SCATTER, CCL_INT8, CCL_PREMUL_SUM}, MISUSE, "rank 2|cannot reduce int8"},
       {{0}, MISUSE, "rank 2|blocks 20 threads wide|one dimension", .threads = 20}};
   commit_each(member, gpu, list, LENGTH(list));
+  commit(
+      member, gpu,
+      &(blunder){{CCL_ALL_GATHER}, MISUSE, "rank 2|ll128 to a team of one thread", .alone = true},
+      CCL_PROTOCOL_LL128);
 }
 
 ON_THREADS(an_absent_peer_is_named, 3)

@@ -6,7 +6,7 @@
 #include "fusion/scripted.h"
 
 // Enough for a two-shot on 8 ranks, with a short last run.
-enum { MOST_PACKS = 300, SCRIPT_BYTES = 24 << 20 };
+enum { MOST_PACKS = 530, SCRIPT_BYTES = 48 << 20 };
 
 // Frees the rig's buffers, and makes room for `length` calls on each track.
 tile_call *script_begin(rig *self, tile_script *script, uint32_t length);

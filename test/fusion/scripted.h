@@ -9,6 +9,10 @@
 // A block has two thread or wave teams, or is one team.
 enum { SCRIPT_THREADS = 128, SCRIPT_TRACKS = 2 };
 
+// An odd depth leaves a short last batch.
+enum { HELD_DEPTH = 5 };
+#define HELD_TYPE CCL_BFLOAT16
+
 // What a callback leaves for each pack.
 typedef struct visit {
   uint32_t times, thread, order;
@@ -20,7 +24,9 @@ typedef struct tile_call {
   ccl_type type;
   ccl_op op;
   ccl_protocol protocol;
+  uint32_t ranks; // What the tile says, and no constant either.
   uint32_t track, packs, stride;
+  bool held; // An all-reduce of HELD_TYPE that pads its packs to HELD_DEPTH for each thread.
   uint32_t sent[CCL_GPU_FAN];
   const void *input;
   void *output;

@@ -30,10 +30,35 @@ CCL_INLINE void take_pack(void *argument, uint32_t part, uint32_t index, ccl_pac
   ccl_pack_write(state->call->output, record(state, state->call->afters, part, index), pack);
 }
 
+CCL_INLINE bool hold_and_reduce(ccl_tile tile, ccl_op op, uint32_t ranks) {
+  ccl_pack held[HELD_DEPTH] = {};
+  tile.ranks = ranks;
+  CCL_UNROLL
+  for (uint32_t i = 0; i < HELD_DEPTH; i++) {
+    const uint32_t index = tile.team.index + i * tile.team.size;
+    if (index < tile.packs) held[i] = make_pack(tile.state, 0, index);
+  }
+  if (!ccl_tile_all_reduce_held(tile, HELD_TYPE, op, held, HELD_DEPTH)) return false;
+  CCL_UNROLL
+  for (uint32_t i = 0; i < HELD_DEPTH; i++) {
+    const uint32_t index = tile.team.index + i * tile.team.size;
+    if (index < tile.packs) take_pack(tile.state, 0, index, held[i]);
+  }
+  return true;
+}
+
+// Here the ranks must be a constant. The examples have the others.
+CCL_INLINE bool run_held(ccl_tile tile, ccl_op op) {
+  if (tile.ranks == 2) return hold_and_reduce(tile, CCL_SUM, 2);
+  if (tile.ranks == 3) return hold_and_reduce(tile, CCL_SUM, 3);
+  return hold_and_reduce(tile, op, 0);
+}
+
 CCL_INLINE bool run_call(ccl_team team, const ccl_fusion_view *view, tile_call *call) {
   callback_state state = {call, team.index, 0};
-  const ccl_tile tile = {team,        view,      call->protocol, call->track,
+  const ccl_tile tile = {team,        view,      call->protocol, call->ranks, call->track,
                          call->packs, make_pack, take_pack,      &state};
+  if (call->held) return run_held(tile, call->op);
   switch (call->collective) {
   case CCL_ALL_REDUCE: return ccl_tile_all_reduce(tile, call->type, call->op);
   case CCL_REDUCE_SCATTER: return ccl_tile_reduce_scatter(tile, call->type, call->op);

@@ -6,7 +6,21 @@
 static const ccl_collective collectives[] = {CCL_ALL_REDUCE, CCL_REDUCE_SCATTER, CCL_ALL_GATHER,
                                              CCL_ALL_TO_ALL, CCL_ALL_TO_ALL_V};
 
-// Each track has every collective with no packs, with the most, and with a ragged number, shuffled.
+enum { HELD_CALLS = 4, NARROWEST_WAVE = 32, VARIANTS = 6 };
+
+static void hold(tile_call *call, ccl_team_kind team) {
+  const uint32_t threads = team == CCL_TEAM_THREAD ? 1
+                           : team == CCL_TEAM_WAVE ? NARROWEST_WAVE
+                                                   : SCRIPT_THREADS;
+  call->collective = CCL_ALL_REDUCE;
+  call->held = true;
+  call->type = HELD_TYPE;
+  call->op = call->ranks ? CCL_SUM : call->op % (CCL_AVERAGE + 1);
+  call->packs = ccl_min_u64((uint64_t)HELD_DEPTH * threads, MOST_PACKS);
+}
+
+// Each track has every collective with no packs, with the most, and with a ragged number, and some
+// all-reduces of held packs, shuffled.
 static void write_mixture(rig *self, tile_script *script, uint32_t length, uint64_t seed) {
   tile_call *const calls = script_begin(self, script, length);
   for (uint32_t i = 0; i < SCRIPT_TRACKS * length; i++) {
@@ -15,12 +29,13 @@ static void write_mixture(rig *self, tile_script *script, uint32_t length, uint6
     tile_call call = {
         collectives[nth % LENGTH(collectives)],
         .protocol = next_random(&seed) % 2 ? script->view.protocol : CCL_PROTOCOL_AUTO,
-        .track = i / length,
+        .ranks = next_random(&seed) % 2 ? script->view.ranks : 0, .track = i / length,
         .packs = nth < 15 ? sizes[nth / 5] : next_random(&seed) % (nth % 2 ? 4 : MOST_PACKS)};
     do {
       call.type = next_random(&seed) % TYPE_COUNT;
       call.op = next_random(&seed) % OP_COUNT;
     } while (!reference_op_fits(call.type, call.op) || call.op == CCL_PREMUL_SUM);
+    if (nth >= 15 && nth < 15 + HELD_CALLS) hold(&call, script->team);
     const size_t other = i - next_random(&seed) % (nth + 1);
     calls[i] = calls[other];
     calls[other] = call;
@@ -28,11 +43,11 @@ static void write_mixture(rig *self, tile_script *script, uint32_t length, uint6
 }
 
 static ccl_fusion *open_variant(const rig *self, int variant, tile_script *script) {
-  const ccl_fusion_config config = {.protocol = variant & 1 ? CCL_PROTOCOL_SIMPLE : CCL_PROTOCOL_LL,
-                                    .algorithm = variant & 2 ? CCL_ALGORITHM_TWO_SHOT
-                                                             : CCL_ALGORITHM_ONE_SHOT,
-                                    .tracks = SCRIPT_TRACKS,
-                                    .tile_bytes = (size_t)MOST_PACKS * CCL_PACK_BYTES};
+  const ccl_fusion_config config = {
+      .protocol = CCL_PROTOCOL_LL + variant / 2,
+      .algorithm = variant % 2 ? CCL_ALGORITHM_TWO_SHOT : CCL_ALGORITHM_ONE_SHOT,
+      .tracks = SCRIPT_TRACKS,
+      .tile_bytes = (size_t)HELD_DEPTH * SCRIPT_THREADS * CCL_PACK_BYTES};
   return rig_fusion(self, config, &script->view);
 }
 
@@ -40,10 +55,10 @@ static void on_every_variant(crowd_member *member, const gpu_client *gpu,
                              void (*body)(rig *, void *kernel, tile_script *, uint64_t seed)) {
   rig self = rig_open(member, gpu, (ccl_comm_config){0}, SCRIPT_BYTES);
   void *const kernel = rig_kernel(&self, rig_module(&self, "scripted"), "run_tiles");
-  for (int variant = 0; variant < 4; variant++) {
+  for (int variant = 0; variant < VARIANTS; variant++) {
     tile_script script = {.team = CCL_TEAM_BLOCK};
     ccl_fusion *const fusion = open_variant(&self, variant, &script);
-    body(&self, kernel, &script, random_of(4ULL * member->ranks + variant));
+    body(&self, kernel, &script, random_of((uint64_t)VARIANTS * member->ranks + variant));
     rig_drop(&self, fusion);
   }
   rig_close(&self);
@@ -51,7 +66,8 @@ static void on_every_variant(crowd_member *member, const gpu_client *gpu,
 
 static void run_mixtures(rig *self, void *kernel, tile_script *script, uint64_t seed) {
   for (script->team = CCL_TEAM_THREAD; script->team <= CCL_TEAM_BLOCK; script->team++) {
-    write_mixture(self, script, 15 + shrunk(32), next_random(&seed));
+    if (script->team == CCL_TEAM_THREAD && script->view.protocol == CCL_PROTOCOL_LL128) continue;
+    write_mixture(self, script, 15 + HELD_CALLS + shrunk(32), next_random(&seed));
     script_fill(self, script, random_of(seed));
     if ((int)(seed % self->member->ranks) == self->member->rank) sleep_ms(3);
     script_launch(self, kernel, script);
@@ -132,7 +148,7 @@ static void tiles_outlast_their_flags(crowd_member *member, const gpu_client *gp
   rig self = rig_open(member, gpu, (ccl_comm_config){0}, SCRIPT_BYTES);
   void *const kernel = rig_kernel(&self, rig_module(&self, "scripted"), "run_tiles");
   tile_script script = {.team = CCL_TEAM_BLOCK};
-  ccl_fusion *const fusion = open_variant(&self, 2, &script);
+  ccl_fusion *const fusion = open_variant(&self, 1, &script);
   for (uint64_t period = 0; period <= 4; period++) {
     tile_call *const calls = script_begin(&self, &script, period % 4 ? 6 : 1);
     for (uint32_t i = 0; i < SCRIPT_TRACKS * script.length; i++)

@@ -8,12 +8,12 @@ static const char *describe(cudaError_t error) {
 const char *find_rms_norm(int device, void **kernel) {
   cudaFunction_t function = nullptr;
   cudaError_t error = cudaSetDevice(device);
-  if (!error) error = cudaGetFuncBySymbol(&function, (const void *)rms_norm_ll);
+  if (!error) error = cudaGetFuncBySymbol(&function, (const void *)rms_norm);
   *kernel = function;
   return describe(error);
 }
 
 const char *launch_rms_norm(const norm_arguments &arguments, int blocks, void *stream) {
-  rms_norm_ll<<<blocks, NORM_THREADS, 0, (cudaStream_t)stream>>>(arguments);
+  rms_norm<<<blocks, NORM_THREADS, 0, (cudaStream_t)stream>>>(arguments);
   return describe(cudaGetLastError());
 }
