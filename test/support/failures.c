@@ -76,7 +76,11 @@ static void suffer_at_once(crowd_member *self, const gpu_client *gpu, const ccl_
   ccl_request *requests[LENGTH(kinds)] = {NULL};
   ccl_status found[LENGTH(kinds)] = {CCL_SUCCESS};
   for (size_t i = 0; i < count; i++) {
-    places[i] = fault_arena(self, gpu, deed->status == CCL_TIMEOUT ? SHORT_TIMEOUT_MS : 0);
+    // A send that fits in its staging needs no receiver, and a GPU has some for each block.
+    const ccl_comm_config config = {
+        .timeout_ms = deed->status == CCL_TIMEOUT ? SHORT_TIMEOUT_MS : 0,
+        .buffer_bytes = gpu && first[i].collective == CCL_SEND ? 64 << 10 : 0};
+    places[i] = configured_fault_arena(self, gpu, config);
     calls[i] = call_of(&places[i], first[i]);
     warm_up(&places[i], &calls[i]);
   }

@@ -8,10 +8,15 @@
 enum { FAULT_RANKS = 3, ODD_RANK = FAULT_RANKS - 1, FAULT_BUFFER_BYTES = 4 << 20 };
 
 // With room for an input and an output. A failure that goes unnoticed still ends in a minute.
-static inline arena fault_arena(crowd_member *self, const gpu_client *gpu, int64_t timeout_ms) {
+static inline arena configured_fault_arena(crowd_member *self, const gpu_client *gpu,
+                                           ccl_comm_config config) {
   CHECK(self->ranks == FAULT_RANKS);
-  return arena_open(self, gpu, (ccl_comm_config){.timeout_ms = timeout_ms ? timeout_ms : 60000},
-                    2 * FAULT_BUFFER_BYTES, PLAIN_MEMORY);
+  if (!config.timeout_ms) config.timeout_ms = 60000;
+  return arena_open(self, gpu, config, 2 * FAULT_BUFFER_BYTES, PLAIN_MEMORY);
+}
+
+static inline arena fault_arena(crowd_member *self, const gpu_client *gpu, int64_t timeout_ms) {
+  return configured_fault_arena(self, gpu, (ccl_comm_config){.timeout_ms = timeout_ms});
 }
 
 // Gives a call its size, buffers and stream.
