@@ -129,17 +129,21 @@ CCL_INLINE bool ccl_held_two_shot(ccl_rounds *rounds, ccl_tile_terms terms, ccl_
   }
   if (!ccl_held_announce(&first, terms)) return false;
   rounds->round++;
+  bool alive = true;
   CCL_NO_UNROLL
   for (uint32_t nth = 0; nth < hand.depth; nth++) {
     if (ccl_tile_owner(ccl_hand_index(rounds, nth), ranks) != rank) continue;
     ccl_pack pack = ccl_hand_get(hand, nth);
     const ccl_hand one = {&pack, 1};
-    if (!ccl_held_fold(&first, &claim, one, 0, nth, partners)) return false;
+    alive = ccl_held_fold(&first, &claim, one, 0, nth, partners);
+    if (!alive) break;
     ccl_held_share(rounds, 0, nth, pack, partners);
     ccl_hand_set(hand, nth, pack);
   }
-  if (rounds->protocol == CCL_PROTOCOL_SIMPLE && !ccl_round_meet(rounds, true)) return false;
-  return ccl_held_collect(rounds, &claim, hand);
+  // The other waves wait at a barrier, since their polls would slow the owners.
+  alive = rounds->protocol == CCL_PROTOCOL_SIMPLE ? ccl_round_meet(rounds, true)
+                                                  : ccl_team_all(rounds->team, alive);
+  return alive && ccl_held_collect(rounds, &claim, hand);
 }
 
 CCL_INLINE bool ccl_held_all_reduce(ccl_rounds *rounds, ccl_tile_terms terms, ccl_hand hand,

@@ -5,9 +5,15 @@
 
 #include <ccl/device/fusion.h>
 
-// Blocks are whole waves, with a thread for every 16 columns or fewer; in rms_norm_many_N,
-// every 32. `tile_bytes` is at least the columns that a block's threads could hold.
-enum { NORM_THREADS = 512, NORM_MAX_HIDDEN = 16 * NORM_THREADS };
+// Blocks are whole waves, with a thread for every 16 columns or fewer; in rms_norm_many_N, for
+// every
+// 32. rms_norm_sliced_N has NORM_SLICES blocks for each token, and a thread for every 8 columns.
+// `tile_bytes` is at least what a block's threads could hold.
+enum { NORM_THREADS = 512, NORM_MAX_HIDDEN = 16 * NORM_THREADS, NORM_SLICES = 4 };
+typedef struct norm_mailbox {
+  uint64_t letters[2]; // A turn's number above a sum's bits.
+  uint32_t turn;
+} norm_mailbox;
 typedef struct norm_arguments {
   ccl_fusion_view view;
   const uint16_t *input;  // [tokens][hidden], in bfloat16 like the others.
@@ -15,8 +21,9 @@ typedef struct norm_arguments {
   uint16_t *residual;     // [tokens][hidden]. The sum is added to it.
   uint16_t *output;       // [tokens][hidden]
   uint32_t tokens;
-  uint32_t hidden; // A multiple of 8.
+  uint32_t hidden; // A multiple of 8 for each slice.
   float epsilon;
+  norm_mailbox *mail; // For slices: one for each block, zeroed before the first launch.
 } norm_arguments;
 
 // A tile is a pack for each thread, under Simple. Each size is a multiple of its tile's.

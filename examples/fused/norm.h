@@ -71,11 +71,12 @@ CCL_INLINE float block_sum(float value) {
   return wave_sum(lane < ccl_thread_count() / CCL_WAVE_LANES ? sums->values[lane] : 0);
 }
 
-// Adds `sum` to the residual, and stores that and its norm.
-template <uint32_t depth>
-CCL_INLINE void normalise(const norm_arguments &given, uint32_t row, share<depth> sum,
-                          share<depth> residual, share<depth> weight) {
-  const uint32_t packs = given.hidden / 8;
+// Adds `sum` to the residual, and stores that and its norm. `sum_row` adds up a value of each
+// thread that has a share of the row.
+template <uint32_t depth, class Sum>
+CCL_INLINE void normalise(const norm_arguments &given, uint32_t row, uint32_t packs,
+                          share<depth> sum, share<depth> residual, share<depth> weight,
+                          Sum sum_row) {
   float total = 0;
   CCL_UNROLL
   for (uint32_t i = 0; i < depth; i++) {
@@ -83,7 +84,7 @@ CCL_INLINE void normalise(const norm_arguments &given, uint32_t row, share<depth
     total += squares(sum.packs[i]);
   }
   write_share(given.residual, row, packs, sum);
-  const float factor = 1 / ccl_sqrt_f32(block_sum(total) / (float)given.hidden + given.epsilon);
+  const float factor = 1 / ccl_sqrt_f32(sum_row(total) / (float)given.hidden + given.epsilon);
   CCL_UNROLL
   for (uint32_t i = 0; i < depth; i++) sum.packs[i] = scale(sum.packs[i], factor, weight.packs[i]);
   write_share(given.output, row, packs, sum);

@@ -2,6 +2,7 @@
 #include "tuning/model.h"
 
 #include "channel/links.h"
+#include "gpu/kernels.h"
 #include "tuning/geometry.h"
 
 #define PS_PER_NS 1000
@@ -9,6 +10,9 @@
 // A flagged protocol's slots are short, and polling them defeats a CPU's prefetching.
 #define CPU_FLAGGED_PART_BYTES 256
 #define GPU_FLAGGED_TRACK_BYTES (32 * CCL_KIB)
+
+// What a GPU's general code adds to a round of LL128, for each pass that it makes over its data.
+#define GPU_GENERAL_PASS_NS 600
 
 #define CPU_CACHED_BYTES (512 * CCL_KIB)
 
@@ -185,8 +189,15 @@ static ccl_labour labour_of(const ccl_traits *traits, ccl_choice choice) {
 }
 
 // The caller's input and output together.
-static uint64_t buffers_of(const ccl_traits *traits, ccl_collective collective) {
-  const bool one_part = ccl_input_has_parts(collective) != ccl_output_has_parts(collective);
+static uint64_t buffers_of(const ccl_traits *traits, ccl_choice choice) {
+  const ccl_collective collective = choice.collective;
+  bool one_part = ccl_input_has_parts(collective) != ccl_output_has_parts(collective);
+  // With no staging, the root works on all ranks' buffers, or all ranks share the work on its one.
+  if (ccl_traits_on_gpu(traits) && !choice.interpreted && choice.protocol == CCL_PROTOCOL_DIRECT &&
+      (collective == CCL_REDUCE || collective == CCL_BROADCAST)) {
+    if (choice.algorithm == CCL_ALGORITHM_ONE_SHOT) return CCL_MIB * (traits->ranks + 1);
+    one_part = true;
+  }
   return CCL_MIB + CCL_MIB / (one_part ? traits->ranks : 1);
 }
 
@@ -226,14 +237,15 @@ static uint64_t ps_per_mib_of(const ccl_traits *traits, ccl_choice choice,
                                    : choice.protocol;
   const ccl_protocol_costs *const protocol = &costs->protocols[staging - CCL_PROTOCOL_LL];
   const uint64_t folded = ccl_reduces(choice.collective) ? labour->folded : 0;
-  uint64_t memory_ps =
-      per_mib(buffers_of(traits, choice.collective), PS_PER_NS * (uint64_t)costs->buffer_ns) +
-      per_mib(labour->moved, PS_PER_NS * (uint64_t)protocol->move_ns) +
-      per_mib(folded, PS_PER_NS * (uint64_t)protocol->fold_ns);
-  if (traits->ranks_per_gpu > 1 && !labour->lopsided) memory_ps *= traits->ranks_per_gpu;
+  uint64_t memory_ps = per_mib(buffers_of(traits, choice), PS_PER_NS * (uint64_t)costs->buffer_ns) +
+                       per_mib(labour->moved, PS_PER_NS * (uint64_t)protocol->move_ns) +
+                       per_mib(folded, PS_PER_NS * (uint64_t)protocol->fold_ns);
+  const uint64_t sharers =
+      traits->ranks_per_gpu > 1 && labour->lopsided ? 1 : traits->ranks_per_gpu;
+  if (sharers > 1) memory_ps *= sharers;
   const uint64_t tracks = tracks_at_work(traits, choice);
   // The figures are those of a GPU with its usual blocks at work.
-  const uint64_t blocks = tracks * traits->ranks_per_gpu;
+  const uint64_t blocks = tracks * sharers;
   if (blocks && blocks < CCL_USUAL_BLOCKS) memory_ps = memory_ps * CCL_USUAL_BLOCKS / blocks;
   // One channel uses the host's links while another uses the network.
   const uint64_t link_ps =
@@ -278,17 +290,39 @@ static bool writes_to_cpu_partner(const ccl_traits *traits, ccl_choice choice) {
          choice.algorithm == CCL_ALGORITHM_TWO_SHOT && choice.protocol == CCL_PROTOCOL_DIRECT;
 }
 
+static bool is_gpu_mesh_of_lines(const ccl_traits *traits, ccl_choice choice) {
+  return ccl_traits_on_gpu(traits) && choice.protocol == CCL_PROTOCOL_LL128 &&
+         !ccl_choice_is_interpreted(traits, choice);
+}
+
+// The longest call that takes device/short_round.h, or 0.
+static uint64_t short_round_bytes(const ccl_traits *traits, ccl_choice choice) {
+  if (!is_gpu_mesh_of_lines(traits, choice) || choice.algorithm != CCL_ALGORITHM_ONE_SHOT ||
+      ccl_has_root(choice.collective) || choice.collective == CCL_BARRIER)
+    return 0;
+  return tracks_at_work(traits, choice) * ccl_parts_in_size(traits, choice.collective) *
+         ccl_payload_bytes(choice.protocol, CCL_KERNEL_THREADS * CCL_PACK_BYTES,
+                           traits->gpu_line_bytes);
+}
+
 ccl_tuning_row ccl_model_row(const ccl_traits *traits, ccl_choice choice, uint64_t bytes) {
   const bool writes = writes_to_cpu_partner(traits, choice);
-  const uint64_t knee_bytes = writes ? CPU_CACHED_BYTES : ccl_model_hurried_bytes(traits, choice);
+  const uint64_t short_bytes = short_round_bytes(traits, choice);
+  const uint64_t knee_bytes = writes        ? CPU_CACHED_BYTES
+                              : short_bytes ? short_bytes
+                                            : ccl_model_hurried_bytes(traits, choice);
   const bool below_knee = knee_bytes && bytes <= knee_bytes;
-  choice.hurried = below_knee && !writes;
+  choice.hurried = below_knee && !writes && !short_bytes;
   choice.interpreted = ccl_choice_is_interpreted(traits, choice);
   ccl_labour labour = labour_of(traits, choice);
   if (below_knee && writes) labour.moved *= 2;
+  uint64_t fixed_ns = fixed_ns_of(traits, choice, &labour);
+  if (is_gpu_mesh_of_lines(traits, choice) && !below_knee)
+    fixed_ns +=
+        GPU_GENERAL_PASS_NS * (labour.rounds + !moves_whole_size(traits, choice.collective));
   return (ccl_tuning_row){.from_bytes = knee_bytes && !below_knee ? knee_bytes + 1 : 0,
                           .to_bytes = below_knee ? knee_bytes : UINT64_MAX,
-                          .fixed_ps = (int64_t)(PS_PER_NS * fixed_ns_of(traits, choice, &labour)),
+                          .fixed_ps = (int64_t)(PS_PER_NS * fixed_ns),
                           .ps_per_mib = ps_per_mib_of(traits, choice, &labour),
                           .collective = (uint8_t)choice.collective,
                           .algorithm = (uint8_t)choice.algorithm,

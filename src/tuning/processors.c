@@ -12,7 +12,7 @@ static const ccl_processor_costs processor_costs[] = {
    .nic_mbps = 3000},
   {"sm_90", "figures fitted to ranks that share an H200; links not measured", 128,
    .launch_ns = 1300, .sharer_ns = 200, .step_ns = 4000, .buffer_ns = 200, .network_ns = 8000,
-   .protocols = {{650, 110, 1300, 120}, {550, 100, 270, 120}, {850, 130, 220, 130}, {710, 110, 0, 120}},
+   .protocols = {{1500, 110, 2600, 120}, {400, 100, 480, 120}, {1800, 130, 400, 130}, {1300, 110, 0, 120}},
    .link_mbps = 370000, .nic_mbps = 50000, .switched = true},
   {"gfx942", ESTIMATED, 64, // MI300X
    .launch_ns = 2500, .sharer_ns = 200, .step_ns = 4000, .buffer_ns = 200, .network_ns = 8000,

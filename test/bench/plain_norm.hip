@@ -7,5 +7,5 @@ CCL_KERNEL(NORM_THREADS) plain_norm(CCL_KERNEL_ARGUMENT norm_arguments given) {
   ccl_await_earlier_kernels();
   const auto sum = read_share<2>(given.input, token, packs);
   const auto residual = read_share<2>(given.residual, token, packs);
-  normalise(given, token, sum, residual, read_share<2>(given.weight, 0, packs));
+  normalise(given, token, packs, sum, residual, read_share<2>(given.weight, 0, packs), block_sum);
 }

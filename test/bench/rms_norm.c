@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { HIDDEN = 8192, MOST_TOKENS = 256, MOST_BLOCKS = 256, CALLS = 100, REPEATS = 9 };
+enum { HIDDEN = 8192, MOST_TOKENS = 256, CALLS = 100, REPEATS = 9 };
 // The other library's waits have no deadline, so each way has one. Ours report theirs before it.
 enum { SET_UP_SECONDS = 120, WAY_SECONDS = 40, TIMEOUT_MS = 30000 };
 // Each fused kernel is a way in one shot, and another in two.
@@ -51,7 +51,16 @@ static void need(bool condition, const char *what) {
   _Exit(1);
 }
 
-static int threads_of(int kind) { return kind == MANY_TOKENS ? NORM_THREADS / 2 : NORM_THREADS; }
+static int threads_of(int kind) {
+  return kind == SLICED        ? HIDDEN / 8 / NORM_SLICES
+         : kind == MANY_TOKENS ? NORM_THREADS / 2
+                               : NORM_THREADS;
+}
+
+// Slices must all be resident at once.
+static bool can_run(const runner *self, int kind) {
+  return kind != SLICED || self->norm.tokens * NORM_SLICES <= (uint32_t)self->blocks[SLICED];
+}
 
 static ccl_fusion_view view_for(const runner *self, int kind) {
   ccl_fusion_view view;
@@ -66,7 +75,8 @@ static void call(const runner *self, enum way way) {
   void *const stream = self->rig.place.stream;
   if (way >= FUSED) {
     const int kind = (int)(way - FUSED) / 2;
-    const int blocks = (int)ccl_min_u64(self->blocks[kind], norm.tokens);
+    const int blocks = (int)ccl_min_u64(self->blocks[kind],
+                                        (uint64_t)norm.tokens * (kind == SLICED ? NORM_SLICES : 1));
     norm.view = view_for(self, kind);
     norm.view.two_shot = (way - FUSED) % 2;
     rig_launch(&self->rig, self->kernels[kind], blocks, threads_of(kind), &norm);
@@ -132,24 +142,32 @@ static double measure(runner *self, enum way way) {
   return taken;
 }
 
+// By a rule, and not the best of them. Two ranks have too little traffic to gain from slices.
+static int kind_for(const runner *self) {
+  const uint32_t tokens = self->norm.tokens, processors = (uint32_t)self->blocks[FEW_TOKENS];
+  if (self->rig.member->ranks > 2 && tokens * NORM_SLICES <= processors) return SLICED;
+  return tokens <= processors ? FEW_TOKENS : MANY_TOKENS;
+}
+
 static void sweep(runner *self) {
   const bool prints = self->rig.member->rank == 0;
   if (prints)
-    printf(
-        "%d ranks, us a call. Fused kernels have up to %d, %d and %d blocks, and 1 or 2 shots.\n",
-        self->rig.member->ranks, self->blocks[0], self->blocks[1], self->blocks[2]);
+    printf("%d ranks, us a call. Fused kernels have up to %d, %d, %d and %d blocks, and 1 or 2 "
+           "shots.\n",
+           self->rig.member->ranks, self->blocks[0], self->blocks[1], self->blocks[2],
+           self->blocks[3]);
   if (prints)
-    printf("tokens   theirs     ours    any/1    any/2    few/1    few/2   many/1   many/2    "
+    printf("tokens   theirs     ours    any/1    any/2 sliced/1 sliced/2    few/1    few/2   "
+           "many/1   many/2    "
            "fused vs theirs vs ours\n");
   double logs[2] = {0, 0};
   int rows = 0;
   for (uint32_t tokens = 1; tokens <= shrunk(MOST_TOKENS); tokens *= 2, rows++) {
     self->norm.tokens = tokens;
     double us[WAYS];
-    for (enum way way = 0; way < WAYS; way++) us[way] = measure(self, way);
-    // By a rule, and not the best of them: a block for each token while they fit, and the view's
-    // own shots.
-    const int kind = tokens <= (uint32_t)self->blocks[FEW_TOKENS] ? FEW_TOKENS : MANY_TOKENS;
+    for (enum way way = 0; way < WAYS; way++)
+      us[way] = way < FUSED || can_run(self, (int)(way - FUSED) / 2) ? measure(self, way) : NAN;
+    const int kind = kind_for(self);
     const double fused = us[FUSED + 2 * kind + view_for(self, kind).two_shot];
     for (int pair = 0; pair < 2; pair++) logs[pair] += log(us[pair] / fused);
     if (!prints) continue;
@@ -173,8 +191,9 @@ static void run_rank(crowd_member *member) {
   void *const module = rig_module(&self.rig, "rms_norm");
   for (int kind = 0; kind < NORM_KERNELS; kind++) {
     const ccl_fusion_config config = {.protocol = norm_protocol(kind),
-                                      .tracks = (int)shrunk(MOST_BLOCKS),
-                                      .tile_bytes = 2ULL * HIDDEN};
+                                      .tracks = (int)shrunk(NORM_MOST_BLOCKS),
+                                      .tile_bytes =
+                                          2ULL * HIDDEN / (kind == SLICED ? NORM_SLICES : 1)};
     self.kernels[kind] = norm_kernel(&self.rig, module, kind);
     self.fusions[kind] = rig_fusion(&self.rig, config, &self.norm.view);
     SUCCEEDS(member, ccl_fusion_fit_grid(self.fusions[kind], self.kernels[kind], threads_of(kind),

@@ -96,7 +96,9 @@ static void add_way(runner *self, int comm, ccl_call call) {
     return;
   }
   if (call.protocol && comm == TUNED) one->predicted_us = info.predicted_ns / 1000;
-  one->calls = (int)fmin(1 + self->bench->run_us / run_way(self, one), 256);
+  // A lone call's time is mostly that of waking the host, so the first guess is too low.
+  for (int guess = 0; guess < 2 && (guess == 0 || one->calls > 1); guess++)
+    one->calls = (int)fmin(1 + self->bench->run_us / run_way(self, one), 256);
   self->way_count++;
   if (!place->gpu) return;
   must(!place->gpu->begin_capture(place->stream, GPU_CAPTURE_THREAD_LOCAL));

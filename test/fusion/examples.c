@@ -19,17 +19,19 @@ static void run_norm(crowd_member *member, const gpu_client *gpu, uint32_t hidde
   const int kinds = member->ranks & (member->ranks - 1) ? 1 : NORM_KERNELS;
   for (int variant = 0; variant < 2 * kinds; variant++) {
     const int kind = variant / 2;
+    // The second launch has a block with no work.
+    norm_arguments norm = {.tokens = variant == 1 ? 1 : kind == SLICED ? 2 : 3, .hidden = hidden};
+    const int blocks = kind == SLICED ? 2 * NORM_SLICES : BLOCKS;
     const ccl_fusion_config config = {.protocol = norm_protocol(kind),
                                       .algorithm = variant % 2 ? CCL_ALGORITHM_TWO_SHOT
                                                                : CCL_ALGORITHM_ONE_SHOT,
-                                      .tracks = BLOCKS};
-    // The second launch has a block with no work.
-    norm_arguments norm = {.tokens = variant == 1 ? 1 : 3, .hidden = hidden};
+                                      .tracks = blocks};
     ccl_fusion *const fusion = rig_fusion(&self, config, &norm.view);
     void *const kernel = norm_kernel(&self, module, kind);
     norm_prepare(&self, data, &norm);
     rig_upload(&self);
-    rig_launch(&self, kernel, BLOCKS, kind == MANY_TOKENS ? threads / 2 : threads, &norm);
+    rig_launch(&self, kernel, blocks, kind == SLICED || kind == MANY_TOKENS ? threads / 2 : threads,
+               &norm);
     finish(&self);
     norm_check(&self, data, &norm, 0);
     rig_drop(&self, fusion);

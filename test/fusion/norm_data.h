@@ -8,15 +8,18 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { WEIGHT_SEED = MAX_RANKS, RESIDUAL_SEED, NORM_PERIOD = 10007 };
+enum { WEIGHT_SEED = MAX_RANKS, RESIDUAL_SEED, NORM_PERIOD = 10007, NORM_MOST_BLOCKS = 256 };
 
 // The example's kernels. Only the first takes any number of ranks.
-enum { ANY_RANKS, FEW_TOKENS, MANY_TOKENS, NORM_KERNELS };
+enum { ANY_RANKS, SLICED, FEW_TOKENS, MANY_TOKENS, NORM_KERNELS };
 
 static inline void *norm_kernel(const rig *self, void *module, int kind) {
   char name[32] = "rms_norm";
   if (kind != ANY_RANKS)
-    snprintf(name, sizeof name, "rms_norm_%s_%d", kind == FEW_TOKENS ? "few" : "many",
+    snprintf(name, sizeof name, "rms_norm_%s_%d",
+             kind == SLICED       ? "sliced"
+             : kind == FEW_TOKENS ? "few"
+                                  : "many",
              self->member->ranks);
   return rig_kernel(self, module, name);
 }
@@ -51,9 +54,11 @@ static inline void *norm_buffer(rig *self, const uint16_t *values, size_t count)
   return buffer;
 }
 
+// Keeps the mailboxes, which are the rig's first buffer.
 static inline void norm_prepare(rig *self, const norm_data *data, norm_arguments *norm) {
   const size_t count = (size_t)norm->tokens * norm->hidden;
-  self->used = 0;
+  self->used = NORM_MOST_BLOCKS * sizeof(norm_mailbox);
+  norm->mail = (norm_mailbox *)self->place.memory;
   norm->input = norm_buffer(self, data->values[self->member->rank], count);
   norm->weight = norm_buffer(self, data->values[WEIGHT_SEED], norm->hidden);
   norm->residual = norm_buffer(self, data->values[RESIDUAL_SEED], count);

@@ -78,7 +78,8 @@ public:
                                 (uint16_t *)output.data_ptr(),
                                 (uint32_t)input.size(0),
                                 (uint32_t)hidden,
-                                (float)epsilon};
+                                (float)epsilon,
+                                nullptr};
     need(ccl_fusion_get_view(fusion.get(), CCL_DEVICE_LAYOUT, input.nbytes(), &arguments.view));
     const int blocks = (int)std::clamp<int64_t>(input.size(0), 1, most_blocks);
     need(launch_rms_norm(arguments, blocks, c10::cuda::getCurrentCUDAStream().stream()));
