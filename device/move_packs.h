@@ -147,8 +147,8 @@ CCL_INLINE bool ccl_reduce_plane(const ccl_move *move, const ccl_fold *fold, ccl
   ccl_pack sums[CCL_GPU_FAN];
   CCL_UNROLL
   for (uint32_t i = 0; i < pass.depth; i++) {
-    sums[i] = ccl_fold_plane(fold, packs + (size_t)i * pass.fan, (1U << move->sources.count) - 1,
-                             pass.fan, move->sources.wide, plane);
+    sums[i] = ccl_fold_plane(fold, packs + (size_t)i * pass.fan, move->sources.count, 0, pass.fan,
+                             move->sources.wide, plane);
     results[i] = ccl_append_plane(CCL_FOLD_TYPE(fold), results[i], sums[i]);
   }
   if (move->destinations.wide) ccl_store_results(move, pass, first, true, plane, sums);

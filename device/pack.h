@@ -122,26 +122,26 @@ CCL_INLINE ccl_pack ccl_combine_packs(ccl_type type, ccl_op op, ccl_pack a, ccl_
   return a;
 }
 
-// Leaves the terms that are `present`, combined in the canonical order, in terms[0]. A subtree
-// whose first term is absent has none.
-CCL_INLINE void ccl_combine_terms(ccl_type type, ccl_op op, ccl_pack *terms, uint32_t present,
-                                  uint32_t fan) {
+// Leaves the first `count` terms, combined in the canonical order, in terms[0]. It passes over each
+// subtree whose first term has a bit in `absent`.
+CCL_INLINE void ccl_combine_terms(ccl_type type, ccl_op op, ccl_pack *terms, uint32_t count,
+                                  uint32_t absent, uint32_t fan) {
   CCL_UNROLL
   for (uint32_t level = 0; level < 3; level++) {
     CCL_UNROLL
     for (uint32_t right = 1U << level; right < CCL_GPU_FAN; right += 2U << level) {
       const uint32_t left = right - (1U << level);
-      if (right < fan && ccl_has_bit(present, right))
+      if (right < fan && right < count && !ccl_has_bit(absent, right))
         terms[left] = ccl_combine_packs(type, op, terms[left], terms[right]);
     }
   }
 }
 
 CCL_INLINE void ccl_scale_terms(ccl_type type, const ccl_fold *fold, ccl_pack *terms,
-                                uint32_t present, uint32_t fan) {
+                                uint32_t count, uint32_t fan) {
   CCL_UNROLL
   for (uint32_t i = 0; i < fan; i++) {
-    if (!ccl_has_bit(fold->scaled & present, i)) continue;
+    if (i >= count || !ccl_has_bit(fold->scaled, i)) continue;
     uint64_t scale = fold->scales[i];
     if (ccl_element_bytes(type) == 1) scale *= 0x01010101;
     if (ccl_element_bytes(type) < 8) scale |= scale << 32;
@@ -163,21 +163,21 @@ CCL_INLINE ccl_pack ccl_divide_pack(ccl_type type, ccl_pack sums, uint32_t divis
   return ccl_pack_of_halves(low, high);
 }
 
-// Folds one plane of the sources that have a bit in `present`, of `fan`, which is a constant.
+// Folds one plane of `count` sources, where `fan` is a constant no smaller than `count`.
 // A source marked in `wide` is that plane already.
-CCL_INLINE ccl_pack ccl_fold_plane(const ccl_fold *fold, const ccl_pack *sources, uint32_t present,
-                                   uint32_t fan, uint64_t wide, uint32_t plane) {
+CCL_INLINE ccl_pack ccl_fold_plane(const ccl_fold *fold, const ccl_pack *sources, uint32_t count,
+                                   uint32_t absent, uint32_t fan, uint64_t wide, uint32_t plane) {
 
   ccl_pack terms[CCL_GPU_FAN];
   CCL_UNROLL
   for (uint32_t i = 0; i < fan; i++) terms[i] = sources[i];
 
   switch (CCL_FOLD_TYPE(fold)) {
-#define CCL_CASE(narrow, bits)                                                                  \
-  case narrow:                                                                                  \
-    CCL_UNROLL                                                                                  \
-    for (uint32_t i = 0; i < fan; i++)                                                          \
-      if (ccl_has_bit(present & ~wide, i)) terms[i] = ccl_widen_plane(narrow, terms[i], plane); \
+#define CCL_CASE(narrow, bits)                                                                     \
+  case narrow:                                                                                     \
+    CCL_UNROLL                                                                                     \
+    for (uint32_t i = 0; i < fan; i++)                                                             \
+      if (i < count && !ccl_has_bit(wide, i)) terms[i] = ccl_widen_plane(narrow, terms[i], plane); \
     break;
     CCL_NARROW_TYPES(CCL_CASE)
 #undef CCL_CASE
@@ -185,21 +185,21 @@ CCL_INLINE ccl_pack ccl_fold_plane(const ccl_fold *fold, const ccl_pack *sources
   }
 
 #ifdef CCL_ONLY_SUMS_OF
-  ccl_combine_terms(ccl_accumulator_type(CCL_ONLY_SUMS_OF), CCL_SUM, terms, present, fan);
+  ccl_combine_terms(ccl_accumulator_type(CCL_ONLY_SUMS_OF), CCL_SUM, terms, count, absent, fan);
 #else
   if (fold->scaled) {
     switch (ccl_combination(CCL_FOLD_TYPE(fold), CCL_SUM) >> 4) {
-    case CCL_UINT8: ccl_scale_terms(CCL_UINT8, fold, terms, present, fan); break;
-    case CCL_UINT32: ccl_scale_terms(CCL_UINT32, fold, terms, present, fan); break;
-    case CCL_UINT64: ccl_scale_terms(CCL_UINT64, fold, terms, present, fan); break;
-    case CCL_FLOAT64: ccl_scale_terms(CCL_FLOAT64, fold, terms, present, fan); break;
-    default: ccl_scale_terms(CCL_FLOAT32, fold, terms, present, fan); break;
+    case CCL_UINT8: ccl_scale_terms(CCL_UINT8, fold, terms, count, fan); break;
+    case CCL_UINT32: ccl_scale_terms(CCL_UINT32, fold, terms, count, fan); break;
+    case CCL_UINT64: ccl_scale_terms(CCL_UINT64, fold, terms, count, fan); break;
+    case CCL_FLOAT64: ccl_scale_terms(CCL_FLOAT64, fold, terms, count, fan); break;
+    default: ccl_scale_terms(CCL_FLOAT32, fold, terms, count, fan); break;
     }
   }
 
   switch (ccl_combination(CCL_FOLD_TYPE(fold), fold->op)) {
 #define CCL_CASE(type, op, bits) \
-  case CCL_COMBINATION(type, op): ccl_combine_terms(type, op, terms, present, fan); break;
+  case CCL_COMBINATION(type, op): ccl_combine_terms(type, op, terms, count, absent, fan); break;
     CCL_COMBINATIONS(CCL_CASE)
 #undef CCL_CASE
   default: break;
@@ -224,8 +224,8 @@ CCL_INLINE ccl_pack ccl_fold_plane(const ccl_fold *fold, const ccl_pack *sources
 }
 
 // The same for whole packs of elements.
-CCL_INLINE ccl_pack ccl_fold_packs(const ccl_fold *fold, const ccl_pack *sources, uint32_t present,
-                                   uint32_t fan) {
+CCL_INLINE ccl_pack ccl_fold_packs(const ccl_fold *fold, const ccl_pack *sources, uint32_t count,
+                                   uint32_t absent, uint32_t fan) {
   const ccl_type type = CCL_FOLD_TYPE(fold);
   ccl_pack result = {{0, 0, 0, 0}};
 #ifdef CCL_ONLY_GENERIC_FOLDS
@@ -234,7 +234,8 @@ CCL_INLINE ccl_pack ccl_fold_packs(const ccl_fold *fold, const ccl_pack *sources
   CCL_UNROLL
 #endif
   for (uint32_t plane = 0; plane < ccl_widening(type); plane++)
-    result = ccl_append_plane(type, result, ccl_fold_plane(fold, sources, present, fan, 0, plane));
+    result =
+        ccl_append_plane(type, result, ccl_fold_plane(fold, sources, count, absent, fan, 0, plane));
   return result;
 }
 

@@ -32,6 +32,11 @@ CCL_INLINE ccl_partners ccl_partners_of(const ccl_watch *watch, uint32_t ranks) 
 
 CCL_INLINE uint32_t ccl_other_partners(ccl_partners partners) { return partners.present & ~1U; }
 
+CCL_INLINE ccl_pack ccl_fold_partners(const ccl_fold *fold, const ccl_pack *packs,
+                                      ccl_partners partners) {
+  return ccl_fold_packs(fold, packs, partners.fan, ~partners.present, partners.fan);
+}
+
 // What the peers sent with ccl_round_to_each, by partner. `offsets` is room for the table.
 CCL_INLINE ccl_operands ccl_round_from_partners(const ccl_rounds *rounds, ccl_partners partners,
                                                 uint64_t *offsets) {

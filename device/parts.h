@@ -117,8 +117,8 @@ CCL_INLINE bool ccl_fold_parts(ccl_rounds rounds, const ccl_job *job, ccl_fold f
 
 CCL_INLINE bool ccl_copy_parts(ccl_rounds rounds, const ccl_job *job, ccl_fold fold,
                                ccl_mesh_workspace *workspace) {
-  CCL_TRY_SHORT_ROUND(job->collective == CCL_ALL_TO_ALL, rounds, job, NULL, true);
-  CCL_TRY_SHORT_ROUND(job->collective == CCL_ALL_GATHER, rounds, job, NULL, false);
+  CCL_TRY_SHORT_ROUND(job->collective == CCL_ALL_TO_ALL || job->collective == CCL_ALL_GATHER,
+                      rounds, job, NULL, job->collective == CCL_ALL_TO_ALL);
   ccl_rounds_open(&rounds);
   return ccl_copy_parts_tiles(rounds, job, fold, workspace);
 }

@@ -21,7 +21,8 @@ CCL_INLINE bool ccl_is_plain_sum(const ccl_fold *fold) {
   return CCL_FOLD_IS_CONSTANT(fold) && fold->op == CCL_SUM;
 }
 
-// Copies if `fold` is NULL. Without `scatters`, every rank gets the same input.
+// Copies if `fold` is NULL. Without `scatters`, a constant in a fold, every rank gets the same
+// input.
 CCL_INLINE bool ccl_short_round_among(ccl_rounds rounds, const ccl_job *job, const ccl_fold *fold,
                                       bool scatters, uint32_t ranks) {
   const ccl_partners partners = ccl_partners_of(rounds.watch, ranks);
@@ -38,11 +39,11 @@ CCL_INLINE bool ccl_short_round_among(ccl_rounds rounds, const ccl_job *job, con
   ccl_pack packs[CCL_GPU_FAN] = {{{0, 0, 0, 0}}};
   CCL_UNROLL
   for (uint32_t i = 0; i < partners.fan; i++)
-    if (i > 0 && !scatters)
+    if (i > 0 && fold && !scatters)
       packs[i] = packs[0];
     else if (holds_data && ccl_has_bit(partners.present, i))
       packs[i] = ccl_load_pack(job->input +
-                               (offset + (scatters ? ccl_partner(partners, i) * part_bytes : 0)));
+                               (offset + ccl_partner(partners, i) * (scatters ? part_bytes : 0)));
 
   // Only now, or the loads above would wait for it.
   ccl_rounds_open(&rounds);
@@ -61,7 +62,7 @@ CCL_INLINE bool ccl_short_round_among(ccl_rounds rounds, const ccl_job *job, con
   move.sources = ccl_round_from_partners(&rounds, partners, offsets);
   const bool alive = ccl_await_cells(&move, partners.fan, 1, cell, 0,
                                      travels ? ccl_other_partners(partners) : 0, packs);
-  if (fold) packs[0] = ccl_fold_packs(fold, packs, partners.present, partners.fan);
+  if (fold) packs[0] = ccl_fold_partners(fold, packs, partners);
   CCL_UNROLL
   for (uint32_t i = 0; i < (fold ? 1 : partners.fan); i++)
     if (alive && holds_data && ccl_has_bit(partners.present, i))

@@ -65,6 +65,7 @@ typedef struct ccl_pack {
 #endif
 
 CCL_INLINE uint64_t ccl_min_u64(uint64_t a, uint64_t b) { return a < b ? a : b; }
+CCL_INLINE uint64_t ccl_max_u64(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 // How much of [offset, offset + length) lies below `total`.
 CCL_INLINE uint32_t ccl_clip(uint64_t offset, uint32_t length, uint64_t total) {

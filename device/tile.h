@@ -22,12 +22,12 @@ typedef struct ccl_tile {
   ccl_team team;
   const ccl_fusion_view *view;
   ccl_protocol protocol; // The fusion's as a constant, or 0 to compile code for all.
-  uint32_t ranks;        // Likewise.
   uint32_t track;
   uint32_t packs; // In one part.
   ccl_pack_source *before;
   ccl_pack_sink *after;
-  void *state; // For those two: each thread's own.
+  void *state;    // For those two: each thread's own.
+  uint32_t ranks; // The fusion's as a constant, which shortens the code, or 0.
 } ccl_tile;
 
 // A thread loads this many of its packs of one part at once, so that their trips to memory overlap.
@@ -181,7 +181,7 @@ CCL_INLINE bool ccl_tile_all_reduce(ccl_tile tile, ccl_type type, ccl_op op) {
 }
 
 // The same, and faster, on the `depth` packs that each thread holds in `held`: the results replace
-// them. `depth` is a constant above 0. It uses neither the callbacks nor `tile.packs`.
+// them. `depth` is a constant from 1 to 8. It uses neither the callbacks nor `tile.packs`.
 CCL_INLINE bool ccl_tile_all_reduce_held(ccl_tile tile, ccl_type type, ccl_op op, ccl_pack *held,
                                          uint32_t depth) {
   CCL_FORGET(tile.team.index);
@@ -192,6 +192,8 @@ CCL_INLINE bool ccl_tile_all_reduce_held(ccl_tile tile, ccl_type type, ccl_op op
   const ccl_tile_terms terms = ccl_all_reduce_terms(tile, type, op);
   ccl_watch watch = ccl_fusion_watch(tile.view);
   ccl_rounds rounds;
+  if (depth < 1 || depth > CCL_GPU_FAN)
+    return ccl_refuse_use(&watch, CCL_CAUSE_DEPTH, depth, CCL_GPU_FAN);
   return ccl_tile_open(tile, &watch, terms, &rounds) &&
          ccl_tile_close(&rounds, ccl_held_all_reduce(&rounds, terms, hand,
                                                      ccl_partners_of(&watch, tile.ranks)));

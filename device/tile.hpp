@@ -56,8 +56,8 @@ template <bool sends_parts, bool receives_parts, class Before, class After> stru
 };
 
 template <class Callbacks> CCL_INLINE ccl_tile tile(track on, uint32_t packs, Callbacks &calls) {
-  return {on.team, on.view,           on.protocol,     on.ranks, on.index,
-          packs,   Callbacks::source, Callbacks::sink, &calls};
+  return {on.team,           on.view,         on.protocol, on.index, packs,
+          Callbacks::source, Callbacks::sink, &calls,      on.ranks};
 }
 
 } // namespace detail
@@ -72,8 +72,9 @@ CCL_INLINE bool all_reduce(track on, uint32_t packs, Before before, After after)
 // The results replace the packs that each thread holds.
 template <ccl_type type, ccl_op op = CCL_SUM, uint32_t depth>
 CCL_INLINE bool all_reduce_held(track on, ccl_pack (&held)[depth]) {
-  const ccl_tile tile = {on.team, on.view, on.protocol, on.ranks, on.index,
-                         0,       nullptr, nullptr,     nullptr};
+  static_assert(depth <= CCL_GPU_FAN, "a thread holds up to 8 packs");
+  const ccl_tile tile = {on.team, on.view, on.protocol, on.index, 0,
+                         nullptr, nullptr, nullptr,     on.ranks};
   return ccl_tile_all_reduce_held(tile, type, op, held, depth);
 }
 

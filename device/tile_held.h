@@ -11,7 +11,7 @@
 // A thread's packs: the n-th has the index `team.index + n * team.size`.
 typedef struct ccl_hand {
   ccl_pack *packs;
-  uint32_t depth; // A constant.
+  uint32_t depth; // A constant, from 1 to CCL_GPU_FAN.
 } ccl_hand;
 
 // Word by word, since a choice between whole packs may move them from registers to scratch memory.
@@ -55,17 +55,12 @@ CCL_INLINE bool ccl_held_announce(const ccl_rounds *rounds, ccl_tile_terms terms
   return true;
 }
 
-// How many of a hand's packs can be loaded at once from each of `slots`.
-CCL_INLINE uint32_t ccl_hand_batch(ccl_hand hand, uint32_t slots) {
-  return hand.depth < CCL_GPU_FAN / slots ? hand.depth : CCL_GPU_FAN / slots;
-}
-
 // Folds the partners' packs into a batch of `hand`, from its `first` on. The hand's own first is
 // this thread's `nth`.
 CCL_INLINE bool ccl_held_fold(const ccl_rounds *rounds, const ccl_tile_claim *claim, ccl_hand hand,
                               uint32_t first, uint32_t nth, ccl_partners partners) {
   const ccl_fold fold = ccl_tile_fold_of(rounds->watch->ranks, claim->terms);
-  const uint32_t batch = ccl_hand_batch(hand, partners.fan);
+  const uint32_t room = CCL_GPU_FAN / partners.fan, batch = hand.depth < room ? hand.depth : room;
   uint32_t awaited = 0;
   CCL_UNROLL
   for (uint32_t i = 0; i < batch; i++)
@@ -80,7 +75,7 @@ CCL_INLINE bool ccl_held_fold(const ccl_rounds *rounds, const ccl_tile_claim *cl
     if (first + i >= hand.depth) continue;
     ccl_pack *const terms = packs + (size_t)i * partners.fan;
     terms[0] = hand.packs[first + i];
-    hand.packs[first + i] = ccl_fold_packs(&fold, terms, partners.present, partners.fan);
+    hand.packs[first + i] = ccl_fold_partners(&fold, terms, partners);
   }
   return true;
 }
@@ -101,20 +96,14 @@ CCL_INLINE bool ccl_held_one_shot(ccl_rounds *rounds, ccl_tile_terms terms, ccl_
 // Replaces the packs that other ranks own by those ranks' results.
 CCL_INLINE bool ccl_held_collect(const ccl_rounds *rounds, const ccl_tile_claim *claim,
                                  ccl_hand hand) {
-  const uint32_t batch = ccl_hand_batch(hand, 1);
+  const ccl_watch *const watch = rounds->watch;
+  uint32_t awaited = 0;
   CCL_UNROLL
-  for (uint32_t first = 0; first < hand.depth; first += CCL_GPU_FAN) {
-    uint32_t awaited = 0;
-    CCL_UNROLL
-    for (uint32_t i = 0; i < batch; i++)
-      if (first + i < hand.depth && ccl_tile_owner(ccl_hand_index(rounds, first + i),
-                                                   rounds->watch->ranks) != rounds->watch->rank)
-        awaited |= 1U << i;
-    if (!ccl_tile_load(rounds, claim, ccl_tile_slot(rounds, 0, CCL_NO_RANK), 1, batch,
-                       ccl_hand_index(rounds, first), awaited, hand.packs + first))
-      return false;
-  }
-  return true;
+  for (uint32_t nth = 0; nth < hand.depth; nth++)
+    if (ccl_tile_owner(ccl_hand_index(rounds, nth), watch->ranks) != watch->rank)
+      awaited |= 1U << nth;
+  return ccl_tile_load(rounds, claim, ccl_tile_slot(rounds, 0, CCL_NO_RANK), 1, hand.depth,
+                       rounds->team.index, awaited, hand.packs);
 }
 
 CCL_INLINE bool ccl_held_two_shot(ccl_rounds *rounds, ccl_tile_terms terms, ccl_hand hand,

@@ -36,14 +36,21 @@ CCL_INLINE ccl_signature ccl_tile_signature(uint64_t round, ccl_protocol protoco
   return signature;
 }
 
+CCL_INLINE void ccl_tile_report(uint64_t board, uint64_t tally, uint32_t rank, uint32_t peer,
+                                uint64_t round, ccl_protocol protocol, ccl_note own,
+                                ccl_note other) {
+  const ccl_watch watch = {board, tally, 0, 0, {0, 0, 0, 0}, rank, 0, 0};
+  ccl_report_conflict(&watch, CCL_CAUSE_MISMATCH, peer,
+                      ccl_tile_signature(round, protocol, own.first, (uint32_t)own.second),
+                      ccl_tile_signature(round, protocol, other.first, (uint32_t)other.second));
+}
+
 // Out of line, and field by field, for the reason that ccl_look_around is.
 CCL_COLD void ccl_tile_dispute(uint64_t board, uint64_t tally, uint32_t rank, uint32_t peer,
                                uint64_t round, ccl_protocol protocol, uint64_t call, uint32_t packs,
                                uint64_t other_call, uint32_t other_packs) {
-  const ccl_watch watch = {board, tally, 0, 0, {0, 0, 0, 0}, rank, 0, 0};
-  ccl_report_conflict(&watch, CCL_CAUSE_MISMATCH, peer,
-                      ccl_tile_signature(round, protocol, call, packs),
-                      ccl_tile_signature(round, protocol, other_call, other_packs));
+  const ccl_note own = {call, packs}, other = {other_call, other_packs};
+  ccl_tile_report(board, tally, rank, peer, round, protocol, own, other);
 }
 
 // Refuses a call that would leave its staging.
@@ -63,19 +70,21 @@ typedef struct ccl_tile_claim {
 } ccl_tile_claim;
 
 // Disputes a header that differs from the note, and returns a peer that has posted none, if any.
-// `headers` is rank 0's in this rank's arena.
+// `headers` is rank 0's in this rank's arena. It calls nothing, which would take scratch memory.
 CCL_COLD uint32_t ccl_tile_audit(uint64_t board, uint64_t tally, uint32_t rank, uint32_t ranks,
                                  uint64_t headers, uint64_t round, uint64_t call, uint32_t packs) {
+  const ccl_note own = {call, packs};
   uint32_t absent = CCL_NO_RANK;
   CCL_NO_UNROLL
   for (uint32_t peer = 0; peer < ranks; peer++) {
-    ccl_note heard = {call, packs};
-    if (peer != rank &&
-        !ccl_header_arrived(headers + (uint64_t)peer * CCL_HEADER_BYTES, round, &heard))
-      absent = peer;
+    const uint64_t header = headers + (uint64_t)peer * CCL_HEADER_BYTES;
+    ccl_note heard = own;
+    if (peer == rank) continue;
+    // A peer that has all of a two-shot's results may have started its next tile.
+    if (!ccl_header_arrived(header, round, &heard))
+      absent = ccl_header_arrived(header, round + 2, &heard) ? absent : peer;
     else if (heard.first != call || heard.second != packs)
-      ccl_tile_dispute(board, tally, rank, peer, round, CCL_PROTOCOL_LL128, call, packs,
-                       heard.first, (uint32_t)heard.second);
+      ccl_tile_report(board, tally, rank, peer, round, CCL_PROTOCOL_LL128, own, heard);
   }
   return absent;
 }
@@ -209,7 +218,7 @@ CCL_INLINE ccl_fold ccl_tile_fold_of(uint32_t ranks, ccl_tile_terms terms) {
 CCL_INLINE ccl_pack ccl_tile_fold(uint32_t ranks, ccl_tile_terms terms, const ccl_pack *packs,
                                   uint32_t fan) {
   const ccl_fold fold = ccl_tile_fold_of(ranks, terms);
-  return ccl_fold_packs(&fold, packs, (1U << ranks) - 1, fan);
+  return ccl_fold_packs(&fold, packs, ranks, 0, fan);
 }
 
 // A header's tag is its round alone, so that one with other terms still arrives.

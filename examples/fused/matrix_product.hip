@@ -69,9 +69,9 @@ CCL_KERNEL(PRODUCT_THREADS) matrix_product(CCL_KERNEL_ARGUMENT product_arguments
           multiply(given, shared, part * given->rows + row, column);
     tile_state state = {shared, given->output + (uint64_t)row * given->columns + column,
                         given->columns};
-    const ccl_tile tile = {
-        ccl_team_block(), &given->view, CCL_PROTOCOL_SIMPLE, 0,     ccl_block_index(),
-        PRODUCT_THREADS,  take_product, store_sum,           &state};
+    const ccl_tile tile = {ccl_team_block(),  &given->view,    CCL_PROTOCOL_SIMPLE,
+                           ccl_block_index(), PRODUCT_THREADS, take_product,
+                           store_sum,         &state,          0};
     if (!ccl_tile_reduce_scatter(tile, CCL_FLOAT32, CCL_SUM)) return;
   }
 }

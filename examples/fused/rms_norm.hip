@@ -47,6 +47,7 @@ CCL_INLINE void norm_slices(const norm_arguments &given, uint32_t ranks) {
   const uint32_t packs = given.hidden / 8 / NORM_SLICES;
   const ccl::track track = {ccl_team_block(), &given.view, row, CCL_PROTOCOL_LL128, ranks};
   ccl_await_earlier_kernels();
+  if (row >= given.tokens * NORM_SLICES) return;
   auto sum = read_share<1>(given.input, row, packs);
   const auto residual = read_share<1>(given.residual, row, packs);
   const auto weight = read_share<1>(given.weight, slice, packs);
@@ -64,8 +65,9 @@ CCL_INLINE void norm_slices(const norm_arguments &given, uint32_t ranks) {
 // For any ranks and any links.
 NORM_KERNEL(rms_norm, norm_rows<2>, CCL_PROTOCOL_LL, 0)
 
-// For xGMI or NVLink: with so few tokens that processors would be idle; with a block for each; and
-// with more, where blocks of half the threads share a processor, and hide each other's waits.
+// For links that deliver lines whole: with so few tokens that processors would be idle; with a
+// block for each; and with more, where blocks of half the threads share a processor, and hide each
+// other's waits.
 #define NORM_KERNELS_FOR(ranks)                                              \
   NORM_KERNEL(rms_norm_sliced_##ranks, norm_slices, ranks)                   \
   NORM_KERNEL(rms_norm_few_##ranks, norm_rows<2>, CCL_PROTOCOL_LL128, ranks) \

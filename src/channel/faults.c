@@ -158,6 +158,7 @@ static ccl_status describe_fault(ccl_text *text, const ccl_party *party, int mem
   case CCL_CAUSE_LINES:
   case CCL_CAUSE_RAGGED:
   case CCL_CAUSE_RANKS:
+  case CCL_CAUSE_DEPTH:
     ccl_describe_misuse(text, rank, fault);
     return own ? CCL_INVALID_ARGUMENT : CCL_PEER_ERROR;
   case CCL_CAUSE_ABORT: return describe_abort(text, party, (uint64_t)member);

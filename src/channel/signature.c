@@ -155,6 +155,10 @@ void ccl_describe_misuse(ccl_text *text, int rank, const ccl_fault *fault) {
     ccl_text_add(text, "gave a tile %llu ranks, and its fusion has %llu; give it those, or 0",
                  count, (unsigned long long)fault->own.call);
     break;
+  case CCL_CAUSE_DEPTH:
+    ccl_text_add(text, "holds %llu packs in each thread; hold 1 to %llu", count,
+                 (unsigned long long)fault->own.call);
+    break;
   default: describe_excess(text, fault);
   }
 }

@@ -40,7 +40,7 @@
 // As many as keep the links busy, under the hierarchy or the rings.
 static uint64_t blocks_between_hosts(const ccl_traits *traits) {
   const ccl_fabric *const fabric = &traits->fabric;
-  const uint64_t slower_ps = ccl_clamp(fabric->all_pairs_ps, fabric->all_nics_ps, UINT64_MAX);
+  const uint64_t slower_ps = ccl_max_u64(fabric->all_pairs_ps, fabric->all_nics_ps);
   const uint64_t mib_ps = ccl_min_u64(slower_ps * traits->hosts / traits->ranks, fabric->ring_ps);
   return ccl_clamp(ccl_round_up(NETWORK_BLOCK_PS / (mib_ps + 1), NIC_BLOCKS), NIC_BLOCKS,
                    CCL_USUAL_BLOCKS);

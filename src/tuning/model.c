@@ -219,8 +219,6 @@ static uint64_t fixed_ns_of(const ccl_traits *traits, ccl_choice choice, const c
          (choice.interpreted ? labour->steps * costs->step_ns : 0);
 }
 
-static uint64_t longer_of(uint64_t ps, uint64_t other_ps) { return ps > other_ps ? ps : other_ps; }
-
 // On a call that is long enough for them all.
 static uint64_t tracks_at_work(const ccl_traits *traits, ccl_choice choice) {
   const uint32_t most = ccl_most_tracks(traits, choice);
@@ -249,8 +247,8 @@ static uint64_t ps_per_mib_of(const ccl_traits *traits, ccl_choice choice,
   if (blocks && blocks < CCL_USUAL_BLOCKS) memory_ps = memory_ps * CCL_USUAL_BLOCKS / blocks;
   // One channel uses the host's links while another uses the network.
   const uint64_t link_ps =
-      longer_of(with_flags(traits, staging, labour->link_ps), labour->mixed_ps);
-  const uint64_t ps = memory_ps + longer_of(link_ps, labour->network_ps);
+      ccl_max_u64(with_flags(traits, staging, labour->link_ps), labour->mixed_ps);
+  const uint64_t ps = memory_ps + ccl_max_u64(link_ps, labour->network_ps);
   if (!choice.interpreted) return ps;
   const uint64_t slot_bytes =
       ccl_payload_bytes(staging, ccl_slot_bytes(staging, traits->buffer_bytes, CCL_LINK_SLOTS),
@@ -300,9 +298,10 @@ static uint64_t short_round_bytes(const ccl_traits *traits, ccl_choice choice) {
   if (!is_gpu_mesh_of_lines(traits, choice) || choice.algorithm != CCL_ALGORITHM_ONE_SHOT ||
       ccl_has_root(choice.collective) || choice.collective == CCL_BARRIER)
     return 0;
+  const uint32_t block_bytes = ccl_payload_bytes(
+      choice.protocol, CCL_KERNEL_THREADS * CCL_PACK_BYTES, traits->gpu_line_bytes);
   return tracks_at_work(traits, choice) * ccl_parts_in_size(traits, choice.collective) *
-         ccl_payload_bytes(choice.protocol, CCL_KERNEL_THREADS * CCL_PACK_BYTES,
-                           traits->gpu_line_bytes);
+         ccl_min_u64(block_bytes, ccl_mesh_capacity(traits, choice).chunk_bytes);
 }
 
 ccl_tuning_row ccl_model_row(const ccl_traits *traits, ccl_choice choice, uint64_t bytes) {

@@ -19,8 +19,11 @@ static void run_norm(crowd_member *member, const gpu_client *gpu, uint32_t hidde
   const int kinds = member->ranks & (member->ranks - 1) ? 1 : NORM_KERNELS;
   for (int variant = 0; variant < 2 * kinds; variant++) {
     const int kind = variant / 2;
-    // The second launch has a block with no work.
-    norm_arguments norm = {.tokens = variant == 1 ? 1 : kind == SLICED ? 2 : 3, .hidden = hidden};
+    // A launch with one token has blocks with no work.
+    norm_arguments norm = {.tokens = variant % 2 && kind <= SLICED ? 1
+                                     : kind == SLICED              ? 2
+                                                                   : 3,
+                           .hidden = hidden};
     const int blocks = kind == SLICED ? 2 * NORM_SLICES : BLOCKS;
     const ccl_fusion_config config = {.protocol = norm_protocol(kind),
                                       .algorithm = variant % 2 ? CCL_ALGORITHM_TWO_SHOT

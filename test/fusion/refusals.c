@@ -120,8 +120,8 @@ static void commit(crowd_member *member, const gpu_client *gpu, const blunder *o
   script.view.watch.timeout_ns = timeout_ms * 1000000ULL;
   script.view.two_shot = guilty && one->two_shot;
   tile_call *const calls = script_begin(&self, &script, 1);
-  calls[0] = calls[1] = (tile_call){CCL_ALL_REDUCE, one->others_hold ? HELD_TYPE : CCL_FLOAT32,
-                                    CCL_SUM, .packs = 200, .held = one->others_hold};
+  calls[0] = calls[1] =
+      (tile_call){CCL_ALL_REDUCE, CCL_FLOAT32, CCL_SUM, .packs = 200, .held = one->others_hold};
   calls[1].track = 1;
   if (guilty && one->call.collective) calls[0] = one->call;
   script_fill(&self, &script, 1);
@@ -163,6 +163,7 @@ static void tiles_disagree(crowd_member *member, const gpu_client *gpu) {
       {{CCL_ALL_REDUCE, CCL_INT32, .packs = 200}, MISMATCH, "rank 2|int32|float32"},
       {{CCL_ALL_REDUCE, CCL_FLOAT32, CCL_MAX, .packs = 200}, MISMATCH, "rank 2|max|sum"},
       {{CCL_ALL_REDUCE, CCL_FLOAT32, .packs = 200}, MISMATCH, "rank 2|one_shot|two_shot", true},
+      {{CCL_ALL_REDUCE, HELD_TYPE, .packs = 200}, MISMATCH, "rank 2|800|2560", .others_hold = true},
       {{CCL_ALL_REDUCE, HELD_TYPE, CCL_MAX, .held = true},
        MISMATCH,
        "rank 2|max|sum",
@@ -182,6 +183,7 @@ static void tiles_are_misused(crowd_member *member, const gpu_client *gpu) {
       {{CCL_ALL_TO_ALL, .packs = 641}, MISUSE, "rank 2|10256 bytes|10240 bytes"},
       {{CCL_ALL_TO_ALL_V, .packs = 6000}, MISUSE, "rank 2|its fusion has|10240 bytes"},
       {{CCL_ALL_GATHER, .protocol = CCL_PROTOCOL_DIRECT}, MISUSE, "rank 2|direct"},
+      {{CCL_ALL_REDUCE, .empty_handed = true}, MISUSE, "rank 2|holds 0 packs|1 to 8"},
       {{CCL_ALL_GATHER, .ranks = 4}, MISUSE, "rank 2|a tile 4 ranks|fusion has 3"},
       {{CCL_ALL_REDUCE, CCL_FLOAT32, CCL_BIT_OR}, MISUSE, "rank 2|cannot reduce float32"},
       {{CCL_REDUCE_SCATTER, CCL_INT8, CCL_PREMUL_SUM}, MISUSE, "rank 2|cannot reduce int8"},

@@ -5,8 +5,8 @@
 #include "fusion/rig.h"
 #include "fusion/scripted.h"
 
-// Enough for a two-shot on 8 ranks, with a short last run.
-enum { MOST_PACKS = 530, SCRIPT_BYTES = 48 << 20 };
+// What a block holds, which is enough for a two-shot on 8 ranks.
+enum { MOST_PACKS = HELD_DEPTH * SCRIPT_THREADS, SCRIPT_BYTES = 48 << 20 };
 
 // Frees the rig's buffers, and makes room for `length` calls on each track.
 tile_call *script_begin(rig *self, tile_script *script, uint32_t length);

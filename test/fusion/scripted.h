@@ -11,7 +11,7 @@ enum { SCRIPT_THREADS = 128, SCRIPT_TRACKS = 2 };
 
 // An odd depth leaves a short last batch.
 enum { HELD_DEPTH = 5 };
-#define HELD_TYPE CCL_BFLOAT16
+#define HELD_TYPE CCL_FLOAT32
 
 // What a callback leaves for each pack.
 typedef struct visit {
@@ -27,6 +27,7 @@ typedef struct tile_call {
   uint32_t ranks; // What the tile says, and no constant either.
   uint32_t track, packs, stride;
   bool held; // An all-reduce of HELD_TYPE that pads its packs to HELD_DEPTH for each thread.
+  bool empty_handed; // Its depth is 0 instead.
   uint32_t sent[CCL_GPU_FAN];
   const void *input;
   void *output;

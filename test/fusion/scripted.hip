@@ -56,8 +56,9 @@ CCL_INLINE bool run_held(ccl_tile tile, ccl_op op) {
 
 CCL_INLINE bool run_call(ccl_team team, const ccl_fusion_view *view, tile_call *call) {
   callback_state state = {call, team.index, 0};
-  const ccl_tile tile = {team,        view,      call->protocol, call->ranks, call->track,
-                         call->packs, make_pack, take_pack,      &state};
+  const ccl_tile tile = {team,      view,      call->protocol, call->track, call->packs,
+                         make_pack, take_pack, &state,         call->ranks};
+  if (call->empty_handed) return ccl_tile_all_reduce_held(tile, HELD_TYPE, CCL_SUM, NULL, 0);
   if (call->held) return run_held(tile, call->op);
   switch (call->collective) {
   case CCL_ALL_REDUCE: return ccl_tile_all_reduce(tile, call->type, call->op);

@@ -8,15 +8,16 @@ static const ccl_collective collectives[] = {CCL_ALL_REDUCE, CCL_REDUCE_SCATTER,
 
 enum { HELD_CALLS = 4, NARROWEST_WAVE = 32, VARIANTS = 6 };
 
-static void hold(tile_call *call, ccl_team_kind team) {
+// In a block, which needs no padding, the ranks in `others` use callbacks instead.
+static void hold(tile_call *call, ccl_team_kind team, int rank, uint64_t others) {
   const uint32_t threads = team == CCL_TEAM_THREAD ? 1
                            : team == CCL_TEAM_WAVE ? NARROWEST_WAVE
                                                    : SCRIPT_THREADS;
   call->collective = CCL_ALL_REDUCE;
-  call->held = true;
+  call->held = team != CCL_TEAM_BLOCK || !ccl_has_bit(others, rank);
   call->type = HELD_TYPE;
   call->op = call->ranks ? CCL_SUM : call->op % (CCL_AVERAGE + 1);
-  call->packs = ccl_min_u64((uint64_t)HELD_DEPTH * threads, MOST_PACKS);
+  call->packs = HELD_DEPTH * threads;
 }
 
 // Each track has every collective with no packs, with the most, and with a ragged number, and some
@@ -35,7 +36,8 @@ static void write_mixture(rig *self, tile_script *script, uint32_t length, uint6
       call.type = next_random(&seed) % TYPE_COUNT;
       call.op = next_random(&seed) % OP_COUNT;
     } while (!reference_op_fits(call.type, call.op) || call.op == CCL_PREMUL_SUM);
-    if (nth >= 15 && nth < 15 + HELD_CALLS) hold(&call, script->team);
+    if (nth >= 15 && nth < 15 + HELD_CALLS)
+      hold(&call, script->team, self->member->rank, nth % 2 ? next_random(&seed) : 0);
     const size_t other = i - next_random(&seed) % (nth + 1);
     calls[i] = calls[other];
     calls[other] = call;
@@ -43,11 +45,11 @@ static void write_mixture(rig *self, tile_script *script, uint32_t length, uint6
 }
 
 static ccl_fusion *open_variant(const rig *self, int variant, tile_script *script) {
-  const ccl_fusion_config config = {
-      .protocol = CCL_PROTOCOL_LL + variant / 2,
-      .algorithm = variant % 2 ? CCL_ALGORITHM_TWO_SHOT : CCL_ALGORITHM_ONE_SHOT,
-      .tracks = SCRIPT_TRACKS,
-      .tile_bytes = (size_t)HELD_DEPTH * SCRIPT_THREADS * CCL_PACK_BYTES};
+  const ccl_fusion_config config = {.protocol = CCL_PROTOCOL_LL + variant / 2,
+                                    .algorithm = variant % 2 ? CCL_ALGORITHM_TWO_SHOT
+                                                             : CCL_ALGORITHM_ONE_SHOT,
+                                    .tracks = SCRIPT_TRACKS,
+                                    .tile_bytes = (size_t)MOST_PACKS * CCL_PACK_BYTES};
   return rig_fusion(self, config, &script->view);
 }
 
@@ -82,6 +84,7 @@ static void tiles_in_mixed_order(crowd_member *member, const gpu_client *gpu) {
 ON_THREADS(tiles_in_mixed_order, 1)
 ON_THREADS(tiles_in_mixed_order, 2)
 ON_THREADS(tiles_in_mixed_order, 3)
+ON_THREADS(tiles_in_mixed_order, 6)
 ON_THREADS(tiles_in_mixed_order, 8)
 ON_PROCESSES(tiles_in_mixed_order, 2)
 

@@ -52,6 +52,7 @@ public:
     ccl_fusion *new_fusion = nullptr;
     need(ccl_fusion_create(comm.get(), &config, &new_fusion));
     fusion.reset(new_fusion);
+    // Narrower rows take fewer threads, which fit too.
     need(ccl_fusion_fit_grid(fusion.get(), kernel, NORM_THREADS, 0, &most_blocks));
   }
 

@@ -14,6 +14,7 @@ const char *find_rms_norm(int device, void **kernel) {
 }
 
 const char *launch_rms_norm(const norm_arguments &arguments, int blocks, void *stream) {
-  rms_norm<<<blocks, NORM_THREADS, 0, (cudaStream_t)stream>>>(arguments);
+  // Whole waves, with a thread for every 16 columns.
+  rms_norm<<<blocks, (arguments.hidden + 1023) / 1024 * 64, 0, (cudaStream_t)stream>>>(arguments);
   return describe(cudaGetLastError());
 }
