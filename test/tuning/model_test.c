@@ -79,6 +79,8 @@ static int measured_on_cpu(uint32_t ranks, uint64_t bytes, bool mapped) {
 static int measured_on_shared_gpu(uint32_t ranks, uint64_t bytes, bool mapped) {
   if (bytes <= CCL_MIB / (ranks - 1)) return WAY(ONE_SHOT, LL128);
   if (mapped) return WAY(TWO_SHOT, DIRECT);
+  // At 4 MiB this ties with the two-shot.
+  if (ranks == 2 && bytes <= 4 * CCL_MIB) return WAY(ONE_SHOT, SIMPLE);
   return bytes <= 2 * CCL_MIB ? WAY(TWO_SHOT, LL128) : WAY(TWO_SHOT, SIMPLE);
 }
 
@@ -112,9 +114,9 @@ Test(model, chooses_what_was_measured_to_be_fastest) {
 }
 
 Test(model, predicts_the_times_that_were_measured_on_a_shared_gpu) {
-  static const double measured_us[][10] = {{2.2, 2.2, 2.5, 2.6, 2.8, 4.2, 6.8, 22.6, 76, 278},
-                                           {2.6, 2.7, 3.0, 3.4, 4.6, 6.4, 9.8, 45.5, 147, 554},
-                                           {4.2, 4.1, 4.3, 5.6, 7.5, 8.9, 22.6, 88.6, 289, 1107}};
+  static const double measured_us[][10] = {{2.0, 1.9, 2.2, 2.3, 2.5, 4.5, 7.0, 23.4, 77.4, 280},
+                                           {2.6, 2.6, 3.0, 3.2, 4.8, 6.9, 10.7, 44.2, 147, 557},
+                                           {3.9, 4.0, 4.2, 5.0, 8.0, 9.6, 23.5, 91.5, 289, 1113}};
   for (int row = 0; row < 3; row++) {
     imagined self = shared_h200(2 << row);
     for (int i = 0; i < 10; i++) {
