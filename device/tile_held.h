@@ -14,7 +14,7 @@ typedef struct ccl_hand {
   uint32_t depth; // A constant, from 1 to CCL_GPU_FAN.
 } ccl_hand;
 
-// Word by word, since a choice between whole packs may move them from registers to scratch memory.
+// Between values, word by word: a choice between lvalues may move them to scratch memory.
 CCL_INLINE ccl_pack ccl_pick_pack(bool first, ccl_pack a, ccl_pack b) {
   CCL_UNROLL
   for (uint32_t i = 0; i < 4; i++) b.words[i] = first ? a.words[i] + 0U : b.words[i] + 0U;
