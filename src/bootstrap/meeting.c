@@ -243,7 +243,7 @@ ccl_status ccl_meeting_open(ccl_reporter *reporter, ccl_home *home, const ccl_to
   ccl_door_set_token(&self->door, token, CCL_MEETING_DOOR);
   self->worker = worker;
   self->deadline_ns =
-      ccl_deadline_after(timeout_ns ? ccl_clamp(timeout_ns, SHORTEST_LIFE_NS, UINT64_MAX) : 0);
+      ccl_deadline_after(timeout_ns ? ccl_max_u64(timeout_ns, SHORTEST_LIFE_NS) : 0);
   const ccl_status status = start_meeting(reporter, self, home);
   if (status != CCL_SUCCESS) free(self);
   return status;

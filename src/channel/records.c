@@ -40,7 +40,7 @@ ccl_standing ccl_monitor_locate(const ccl_monitor *monitor, uint32_t member) {
   const uint64_t departed = ccl_peek(&row->departed);
   const uint8_t said = (uint8_t)answer.standing;
   ccl_standing found = {said <= CCL_RANK_DEAD ? said : CCL_RANK_UNKNOWN, answer.standing >> 8,
-                        ccl_clamp(answer.latest, ccl_peek(&row->latest), UINT64_MAX), answer.wait};
+                        ccl_max_u64(answer.latest, ccl_peek(&row->latest)), answer.wait};
   // The answer may have come from another host.
   if (ccl_wait_peer(found.wait) >= (uint32_t)monitor->party->size)
     found.wait.word &= ~CCL_WAIT_PEER_MASK;

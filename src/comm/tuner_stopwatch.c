@@ -222,7 +222,7 @@ ccl_status ccl_stopwatch_time(ccl_stopwatch *watch, const ccl_twin *twin, ccl_ch
     status = watch->gpu ? time_on_gpu(watch, twin, plan, calls, &ns)
                         : time_on_host(twin, plan, calls, &ns);
   ccl_plan_destroy(plan);
-  *ps = ccl_clamp(ns * 1000 / calls, 1, UINT64_MAX);
+  *ps = ccl_max_u64(ns * 1000 / calls, 1);
   return status;
 }
 

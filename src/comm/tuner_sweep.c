@@ -115,9 +115,8 @@ static ccl_status run_stages(ccl_comm *comm, ccl_sweep *sweep) {
 
 ccl_status ccl_sweep_run(ccl_comm *comm, ccl_sweep *sweep) {
   const uint64_t least_bytes = (uint64_t)comm->party.size * sizeof(float);
-  sweep->watch =
-      (ccl_stopwatch){comm, sweep->config.memory,
-                      .bytes = ccl_clamp(sweep->config.max_bytes, least_bytes, UINT64_MAX)};
+  sweep->watch = (ccl_stopwatch){comm, sweep->config.memory,
+                                 .bytes = ccl_max_u64(sweep->config.max_bytes, least_bytes)};
   ccl_status status = run_stages(comm, sweep);
   status = ccl_twin_close(&sweep->watch, &sweep->twin, status);
   // Peers may be waiting in the comm for a twin that this rank will not join.

@@ -78,7 +78,7 @@ static inline uint64_t ccl_sweep_size(const ccl_traits *traits, ccl_collective c
                                       uint64_t bytes) {
   const uint64_t parts = ccl_parts_in_size(traits, collective);
   const uint64_t unit = parts * (bytes / parts >= CCL_KIB ? CCL_PACK_BYTES : sizeof(float));
-  return collective == CCL_BARRIER ? 0 : ccl_clamp(bytes / unit * unit, unit, UINT64_MAX);
+  return collective == CCL_BARRIER ? 0 : ccl_max_u64(bytes / unit * unit, unit);
 }
 
 // tuner_race.c: times the candidates, and adds their costs to the table. Each collective is a

@@ -141,7 +141,7 @@ static ccl_status explain_choice(explainer *self, ccl_explanation_info *found) {
   ccl_tuning_log_section(self->reporter, &self->table, path, traits, true);
   const uint64_t parts = ccl_parts_in_size(traits, config->collective);
   const uint64_t part_bytes =
-      config->collective == CCL_BARRIER ? 0 : ccl_clamp(config->bytes / parts, 1, UINT64_MAX);
+      config->collective == CCL_BARRIER ? 0 : ccl_max_u64(config->bytes / parts, 1);
   const ccl_reach reach =
       config->staged || settings->zero_copy == CCL_OFF ? CCL_REACH_NONE : CCL_REACH_MAPPED;
   const ccl_choice choice = ccl_tuner_choose(

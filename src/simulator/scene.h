@@ -60,7 +60,7 @@ static inline uint64_t ccl_tile_bytes(const ccl_scene *scene) {
 
 // A track runs one tile even if that is empty.
 static inline uint64_t ccl_tile_count(const ccl_scene *scene) {
-  return ccl_clamp(ccl_divide_up(scene->bytes, ccl_tile_bytes(scene)), scene->tracks, UINT64_MAX);
+  return ccl_max_u64(ccl_divide_up(scene->bytes, ccl_tile_bytes(scene)), scene->tracks);
 }
 
 static inline uint64_t ccl_bytes_of_step(const ccl_scene *scene, uint64_t tile,

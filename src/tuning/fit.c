@@ -115,7 +115,7 @@ double ccl_curve_cliff(const ccl_curve *curve, uint32_t index) {
 
 // Never 0.
 static uint64_t scaled_by(uint64_t value, uint64_t above, uint64_t below) {
-  return ccl_clamp((uint64_t)((ccl_wide_ps)value * above / below), 1, UINT64_MAX);
+  return ccl_max_u64((uint64_t)((ccl_wide_ps)value * above / below), 1);
 }
 
 double ccl_level_rounds(uint64_t *const *times, uint32_t rivals, uint32_t rounds) {

@@ -186,7 +186,7 @@ uint32_t ccl_tune_pair_slot_bytes(const ccl_comm_config *settings, uint32_t rank
 }
 
 uint64_t ccl_tune_stripe(uint64_t bytes, uint32_t tracks) {
-  return ccl_round_up(ccl_clamp(ccl_divide_up(bytes, tracks), STRIPE_GRAIN_BYTES, UINT64_MAX),
+  return ccl_round_up(ccl_max_u64(ccl_divide_up(bytes, tracks), STRIPE_GRAIN_BYTES),
                       WAVE_ACCESS_BYTES);
 }
 

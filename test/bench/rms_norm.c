@@ -51,6 +51,8 @@ static void need(bool condition, const char *what) {
   _Exit(1);
 }
 
+static int slices_of(int kind) { return kind == SLICED ? NORM_SLICES : 1; }
+
 static int threads_of(int kind) {
   return kind == SLICED        ? HIDDEN / 8 / NORM_SLICES
          : kind == MANY_TOKENS ? NORM_THREADS / 2
@@ -75,8 +77,8 @@ static void call(const runner *self, enum way way) {
   void *const stream = self->rig.place.stream;
   if (way >= FUSED) {
     const int kind = (int)(way - FUSED) / 2;
-    const int blocks = (int)ccl_min_u64(self->blocks[kind],
-                                        (uint64_t)norm.tokens * (kind == SLICED ? NORM_SLICES : 1));
+    const int blocks =
+        (int)ccl_min_u64(self->blocks[kind], (uint64_t)norm.tokens * slices_of(kind));
     norm.view = view_for(self, kind);
     norm.view.two_shot = (way - FUSED) % 2;
     rig_launch(&self->rig, self->kernels[kind], blocks, threads_of(kind), &norm);
@@ -192,8 +194,7 @@ static void run_rank(crowd_member *member) {
   for (int kind = 0; kind < NORM_KERNELS; kind++) {
     const ccl_fusion_config config = {.protocol = norm_protocol(kind),
                                       .tracks = (int)shrunk(NORM_MOST_BLOCKS),
-                                      .tile_bytes =
-                                          2ULL * HIDDEN / (kind == SLICED ? NORM_SLICES : 1)};
+                                      .tile_bytes = 2ULL * HIDDEN / slices_of(kind)};
     self.kernels[kind] = norm_kernel(&self.rig, module, kind);
     self.fusions[kind] = rig_fusion(&self.rig, config, &self.norm.view);
     SUCCEEDS(member, ccl_fusion_fit_grid(self.fusions[kind], self.kernels[kind], threads_of(kind),
