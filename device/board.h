@@ -38,7 +38,7 @@ typedef enum ccl_cause {
   CCL_CAUSE_LINES,   // A thread team was to use LL128.
   CCL_CAUSE_RAGGED,  // A reducing step's `own.count` bytes are not whole elements of `own.call`.
   CCL_CAUSE_RANKS,   // A tile is for `own.count` ranks, and its fusion has `own.call`.
-  CCL_CAUSE_DEPTH,   // Threads hold `own.count` packs each, and may hold 1 to `own.call`.
+  CCL_CAUSE_DEPTH,   // Threads hold `own.count` packs each, for a tile of `own.call`.
 } ccl_cause;
 
 // A rank's may rise, and never falls.

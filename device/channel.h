@@ -194,9 +194,7 @@ CCL_INLINE bool ccl_channel_admits(ccl_team team, const ccl_channel_view *view,
                       (uint32_t)view->protocol);
     return false;
   }
-  if (CCL_GPU_CODE && protocol == CCL_PROTOCOL_LL128 && team.kind == CCL_TEAM_THREAD)
-    return ccl_refuse_use(watch, CCL_CAUSE_LINES, 0, 0);
-  return ccl_team_fits(team, watch);
+  return ccl_team_can_use(team, watch, protocol);
 }
 
 CCL_INLINE bool ccl_channel_step(ccl_team team, const ccl_channel_view *view, ccl_protocol protocol,

@@ -35,6 +35,13 @@ CCL_INLINE bool ccl_team_fits(ccl_team team, const ccl_watch *watch) {
   return true;
 }
 
+// A GPU's line arrives whole only if one wave stores it at once.
+CCL_INLINE bool ccl_team_can_use(ccl_team team, const ccl_watch *watch, ccl_protocol protocol) {
+  if (CCL_GPU_CODE && protocol == CCL_PROTOCOL_LL128 && team.kind == CCL_TEAM_THREAD)
+    return ccl_refuse_use(watch, CCL_CAUSE_LINES, 0, 0);
+  return ccl_team_fits(team, watch);
+}
+
 // Refuses a reduction that would give wrong numbers. Only a fold of all ranks can average.
 CCL_INLINE bool ccl_can_fold(const ccl_watch *watch, ccl_type type, ccl_op op, bool all_ranks) {
 #ifdef CCL_ONLY_SUMS_OF

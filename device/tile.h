@@ -68,14 +68,13 @@ CCL_INLINE bool ccl_tile_open(ccl_tile tile, ccl_watch *watch, ccl_tile_terms te
   const bool reduces = terms.collective == CCL_ALL_REDUCE || terms.collective == CCL_REDUCE_SCATTER;
   // Set on every path, or clang keeps the watch in scratch memory.
   rounds->watch = watch;
-  if (!ccl_team_fits(tile.team, watch) || !ccl_tile_fits(view, protocol, tile.track, terms.packs) ||
+  if (!ccl_team_can_use(tile.team, watch, protocol) ||
+      !ccl_tile_fits(view, protocol, tile.track, terms.packs) ||
       (reduces && !ccl_can_fold(watch, terms.type, terms.op, true)))
     return false;
   if (tile.ranks && tile.ranks != view->ranks)
     return ccl_refuse_use(watch, CCL_CAUSE_RANKS, tile.ranks, view->ranks);
   if (tile.ranks) watch->ranks = tile.ranks;
-  if (protocol == CCL_PROTOCOL_LL128 && tile.team.kind == CCL_TEAM_THREAD)
-    return ccl_refuse_use(watch, CCL_CAUSE_LINES, 0, 0);
   if (protocol == CCL_PROTOCOL_LL128 && terms.collective == CCL_ALL_REDUCE)
     watch->hash = ccl_seal(0, ccl_tile_note(terms, terms.packs));
   *rounds = ccl_rounds_of(tile.team, watch, &view->mesh, protocol, tile.track);
@@ -181,19 +180,20 @@ CCL_INLINE bool ccl_tile_all_reduce(ccl_tile tile, ccl_type type, ccl_op op) {
 }
 
 // The same, and faster, on the `depth` packs that each thread holds in `held`: the results replace
-// them. `depth` is a constant from 1 to 8. It uses neither the callbacks nor `tile.packs`.
+// them. `depth` is a constant from 1 to 8, and the callbacks are not used. Held packs beyond
+// `tile.packs` are padding, which may be reduced with zeros or with other ranks' padding.
 CCL_INLINE bool ccl_tile_all_reduce_held(ccl_tile tile, ccl_type type, ccl_op op, ccl_pack *held,
                                          uint32_t depth) {
   CCL_FORGET(tile.team.index);
   CCL_FORGET(tile.team.size);
   CCL_FORGET(tile.track);
+  CCL_FORGET(tile.packs);
   const ccl_hand hand = {held, depth};
-  tile.packs = depth * tile.team.size;
   const ccl_tile_terms terms = ccl_all_reduce_terms(tile, type, op);
   ccl_watch watch = ccl_fusion_watch(tile.view);
   ccl_rounds rounds;
-  if (depth < 1 || depth > CCL_GPU_FAN)
-    return ccl_refuse_use(&watch, CCL_CAUSE_DEPTH, depth, CCL_GPU_FAN);
+  if (depth < 1 || depth > CCL_GPU_FAN || tile.packs > depth * tile.team.size)
+    return ccl_refuse_use(&watch, CCL_CAUSE_DEPTH, depth, tile.packs);
   return ccl_tile_open(tile, &watch, terms, &rounds) &&
          ccl_tile_close(&rounds, ccl_held_all_reduce(&rounds, terms, hand,
                                                      ccl_partners_of(&watch, tile.ranks)));

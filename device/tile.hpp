@@ -69,11 +69,12 @@ CCL_INLINE bool all_reduce(track on, uint32_t packs, Before before, After after)
   return ccl_tile_all_reduce(detail::tile(on, packs, calls), type, op);
 }
 
-// The results replace the packs that each thread holds.
+// The results replace the packs that each thread holds. `packs` counts the whole team's, without
+// padding.
 template <ccl_type type, ccl_op op = CCL_SUM, uint32_t depth>
-CCL_INLINE bool all_reduce_held(track on, ccl_pack (&held)[depth]) {
+CCL_INLINE bool all_reduce_held(track on, uint32_t packs, ccl_pack (&held)[depth]) {
   static_assert(depth <= CCL_GPU_FAN, "a thread holds up to 8 packs");
-  const ccl_tile tile = {on.team, on.view, on.protocol, on.index, 0,
+  const ccl_tile tile = {on.team, on.view, on.protocol, on.index, packs,
                          nullptr, nullptr, nullptr,     on.ranks};
   return ccl_tile_all_reduce_held(tile, type, op, held, depth);
 }

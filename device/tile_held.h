@@ -39,6 +39,11 @@ CCL_INLINE uint32_t ccl_hand_index(const ccl_rounds *rounds, uint32_t nth) {
   return rounds->team.index + nth * rounds->team.size;
 }
 
+// Under LL128, a wave's threads all get the same answer.
+CCL_INLINE bool ccl_held_travels(const ccl_rounds *rounds, ccl_tile_terms terms, uint32_t nth) {
+  return ccl_hand_index(rounds, nth) < ccl_tile_span(rounds, terms.packs);
+}
+
 CCL_INLINE void ccl_held_share(const ccl_rounds *rounds, uint32_t part, uint32_t nth, ccl_pack pack,
                                ccl_partners partners) {
   CCL_UNROLL
@@ -48,8 +53,10 @@ CCL_INLINE void ccl_held_share(const ccl_rounds *rounds, uint32_t part, uint32_t
 }
 
 // Under LL128 the terms are in every tag, so the headers only explain a wait that does not end.
+// An empty tile has no tags.
 CCL_INLINE bool ccl_held_announce(const ccl_rounds *rounds, ccl_tile_terms terms) {
-  if (rounds->protocol != CCL_PROTOCOL_LL128) return ccl_tile_meet(rounds, terms, NULL, NULL);
+  if (rounds->protocol != CCL_PROTOCOL_LL128 || CCL_UNLIKELY(terms.packs == 0))
+    return ccl_tile_meet(rounds, terms, NULL, NULL);
   ccl_tile_post(rounds, terms, NULL);
   ccl_team_sync(rounds->team);
   return true;
@@ -80,16 +87,37 @@ CCL_INLINE bool ccl_held_fold(const ccl_rounds *rounds, const ccl_tile_claim *cl
   return true;
 }
 
+// One pack, where `nth` is no constant.
+CCL_INLINE bool ccl_held_fold_one(const ccl_rounds *rounds, const ccl_tile_claim *claim,
+                                  ccl_hand hand, uint32_t nth, ccl_partners partners) {
+  ccl_pack pack = ccl_hand_get(hand, nth);
+  const ccl_hand one = {&pack, 1};
+  if (!ccl_held_fold(rounds, claim, one, 0, nth, partners)) return false;
+  ccl_hand_set(hand, nth, pack);
+  return true;
+}
+
 CCL_INLINE bool ccl_held_one_shot(ccl_rounds *rounds, ccl_tile_terms terms, ccl_hand hand,
                                   ccl_partners partners) {
   const ccl_tile_claim claim = {terms, rounds->round};
   CCL_UNROLL
   for (uint32_t nth = 0; nth < hand.depth; nth++)
-    ccl_held_share(rounds, rounds->watch->rank, nth, hand.packs[nth], partners);
+    if (ccl_held_travels(rounds, terms, nth))
+      ccl_held_share(rounds, rounds->watch->rank, nth, hand.packs[nth], partners);
   if (!ccl_held_announce(rounds, terms)) return false;
+  // A condition on each pack of a batch would spill registers. The widest fan has no batches.
+  if (partners.fan < CCL_GPU_FAN &&
+      CCL_UNLIKELY(!ccl_held_travels(rounds, terms, hand.depth - 1))) {
+    CCL_NO_UNROLL
+    for (uint32_t nth = 0; ccl_held_travels(rounds, terms, nth); nth++)
+      if (!ccl_held_fold_one(rounds, &claim, hand, nth, partners)) return false;
+    return true;
+  }
   CCL_UNROLL
   for (uint32_t first = 0; first < hand.depth; first += CCL_GPU_FAN / partners.fan)
-    if (!ccl_held_fold(rounds, &claim, hand, first, 0, partners)) return false;
+    if (ccl_held_travels(rounds, terms, first) &&
+        !ccl_held_fold(rounds, &claim, hand, first, 0, partners))
+      return false;
   return true;
 }
 
@@ -100,7 +128,8 @@ CCL_INLINE bool ccl_held_collect(const ccl_rounds *rounds, const ccl_tile_claim 
   uint32_t awaited = 0;
   CCL_UNROLL
   for (uint32_t nth = 0; nth < hand.depth; nth++)
-    if (ccl_tile_owner(ccl_hand_index(rounds, nth), watch->ranks) != watch->rank)
+    if (ccl_held_travels(rounds, claim->terms, nth) &&
+        ccl_tile_owner(ccl_hand_index(rounds, nth), watch->ranks) != watch->rank)
       awaited |= 1U << nth;
   return ccl_tile_load(rounds, claim, ccl_tile_slot(rounds, 0, CCL_NO_RANK), 1, hand.depth,
                        rounds->team.index, awaited, hand.packs);
@@ -114,20 +143,18 @@ CCL_INLINE bool ccl_held_two_shot(ccl_rounds *rounds, ccl_tile_terms terms, ccl_
   CCL_UNROLL
   for (uint32_t nth = 0; nth < hand.depth; nth++) {
     const uint32_t index = ccl_hand_index(rounds, nth), owner = ccl_tile_owner(index, ranks);
-    if (owner != rank) ccl_tile_store(&first, owner, 1, rank, index, hand.packs[nth]);
+    if (ccl_held_travels(rounds, terms, nth) && owner != rank)
+      ccl_tile_store(&first, owner, 1, rank, index, hand.packs[nth]);
   }
   if (!ccl_held_announce(&first, terms)) return false;
   rounds->round++;
   bool alive = true;
   CCL_NO_UNROLL
-  for (uint32_t nth = 0; nth < hand.depth; nth++) {
+  for (uint32_t nth = 0; nth < hand.depth && ccl_held_travels(rounds, terms, nth); nth++) {
     if (ccl_tile_owner(ccl_hand_index(rounds, nth), ranks) != rank) continue;
-    ccl_pack pack = ccl_hand_get(hand, nth);
-    const ccl_hand one = {&pack, 1};
-    alive = ccl_held_fold(&first, &claim, one, 0, nth, partners);
+    alive = ccl_held_fold_one(&first, &claim, hand, nth, partners);
     if (!alive) break;
-    ccl_held_share(rounds, 0, nth, pack, partners);
-    ccl_hand_set(hand, nth, pack);
+    ccl_held_share(rounds, 0, nth, ccl_hand_get(hand, nth), partners);
   }
   // The other waves wait at a barrier, since their polls would slow the owners.
   alive = rounds->protocol == CCL_PROTOCOL_SIMPLE ? ccl_round_meet(rounds, true)

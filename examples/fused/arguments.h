@@ -7,7 +7,7 @@
 
 // Blocks are whole waves, with a thread for every 16 columns or fewer, and in rms_norm_many_N for
 // every 32. rms_norm_sliced_N needs NORM_SLICES blocks for each token, and a thread for every 8
-// columns. `tile_bytes` is at least what a block's threads could hold.
+// columns. `tile_bytes` is at least a token's, or a slice's.
 enum { NORM_THREADS = 512, NORM_MAX_HIDDEN = 16 * NORM_THREADS, NORM_SLICES = 4 };
 typedef struct norm_mailbox {
   uint64_t letters[2]; // A turn's number above a sum's bits.

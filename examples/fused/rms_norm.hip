@@ -17,7 +17,7 @@ CCL_INLINE void norm_rows(const norm_arguments &given, ccl_protocol protocol, ui
   for (uint32_t row = ccl_block_index(); row < given.tokens; row += ccl_block_count()) {
     auto sum = read_share<depth>(given.input, row, packs);
     auto residual = read_share<depth>(given.residual, row, early ? packs : 0);
-    if (!ccl::all_reduce_held<CCL_BFLOAT16>(track, sum.packs)) return;
+    if (!ccl::all_reduce_held<CCL_BFLOAT16>(track, packs, sum.packs)) return;
     if (!early) residual = read_share<depth>(given.residual, row, packs);
     normalise(given, row, packs, sum, residual, read_share<depth>(given.weight, 0, packs),
               block_sum);
@@ -52,7 +52,7 @@ CCL_INLINE void norm_slices(const norm_arguments &given, uint32_t ranks) {
   const auto residual = read_share<1>(given.residual, row, packs);
   const auto weight = read_share<1>(given.weight, slice, packs);
   const uint32_t turn = given.mail[row].turn + 1;
-  if (!ccl::all_reduce_held<CCL_BFLOAT16>(track, sum.packs)) return;
+  if (!ccl::all_reduce_held<CCL_BFLOAT16>(track, packs, sum.packs)) return;
   normalise(given, row, packs, sum, residual, weight,
             [&](float value) { return sum_slices(given, row - slice, turn, block_sum(value)); });
 }

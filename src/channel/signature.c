@@ -156,8 +156,10 @@ void ccl_describe_misuse(ccl_text *text, int rank, const ccl_fault *fault) {
                  count, (unsigned long long)fault->own.call);
     break;
   case CCL_CAUSE_DEPTH:
-    ccl_text_add(text, "holds %llu packs in each thread; hold 1 to %llu", count,
-                 (unsigned long long)fault->own.call);
+    ccl_text_add(text,
+                 "holds %llu packs in each thread, for a tile of %llu; hold 1 to %u, and enough "
+                 "for the whole tile",
+                 count, (unsigned long long)fault->own.call, CCL_GPU_FAN);
     break;
   default: describe_excess(text, fault);
   }

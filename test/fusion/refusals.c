@@ -163,12 +163,20 @@ static void tiles_disagree(crowd_member *member, const gpu_client *gpu) {
       {{CCL_ALL_REDUCE, CCL_INT32, .packs = 200}, MISMATCH, "rank 2|int32|float32"},
       {{CCL_ALL_REDUCE, CCL_FLOAT32, CCL_MAX, .packs = 200}, MISMATCH, "rank 2|max|sum"},
       {{CCL_ALL_REDUCE, CCL_FLOAT32, .packs = 200}, MISMATCH, "rank 2|one_shot|two_shot", true},
-      {{CCL_ALL_REDUCE, HELD_TYPE, .packs = 200}, MISMATCH, "rank 2|800|2560", .others_hold = true},
-      {{CCL_ALL_REDUCE, HELD_TYPE, CCL_MAX, .held = true},
+      {{CCL_ALL_REDUCE, HELD_TYPE, .packs = 640}, MISMATCH, "rank 2|2560|800", .others_hold = true},
+      {{CCL_ALL_REDUCE, HELD_TYPE, .packs = 199, .held = true},
+       MISMATCH,
+       "rank 2|796|800",
+       .others_hold = true},
+      {{CCL_ALL_REDUCE, HELD_TYPE, .held = true},
+       MISMATCH,
+       "rank 2|count|800",
+       .others_hold = true},
+      {{CCL_ALL_REDUCE, HELD_TYPE, CCL_MAX, .packs = 200, .held = true},
        MISMATCH,
        "rank 2|max|sum",
        .others_hold = true},
-      {{CCL_ALL_REDUCE, HELD_TYPE, .held = true},
+      {{CCL_ALL_REDUCE, HELD_TYPE, .packs = 200, .held = true},
        MISMATCH,
        "rank 2|one_shot|two_shot",
        true,
@@ -193,6 +201,12 @@ static void tiles_are_misused(crowd_member *member, const gpu_client *gpu) {
       member, gpu,
       &(blunder){{CCL_ALL_GATHER}, MISUSE, "rank 2|ll128 to a team of one thread", .alone = true},
       CCL_PROTOCOL_LL128);
+  commit(member, gpu,
+         &(blunder){{CCL_ALL_REDUCE, HELD_TYPE, .packs = 6, .held = true},
+                    MISUSE,
+                    "rank 2|holds 5 packs|a tile of 6",
+                    .alone = true},
+         CCL_PROTOCOL_LL);
 }
 
 ON_THREADS(an_absent_peer_is_named, 3)

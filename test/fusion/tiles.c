@@ -6,18 +6,19 @@
 static const ccl_collective collectives[] = {CCL_ALL_REDUCE, CCL_REDUCE_SCATTER, CCL_ALL_GATHER,
                                              CCL_ALL_TO_ALL, CCL_ALL_TO_ALL_V};
 
-enum { HELD_CALLS = 4, NARROWEST_WAVE = 32, VARIANTS = 6 };
+enum { HELD_CALLS = 8, NARROWEST_WAVE = 32, VARIANTS = 6 };
 
-// In a block, which needs no padding, the ranks in `others` use callbacks instead.
-static void hold(tile_call *call, ccl_team_kind team, int rank, uint64_t others) {
+// Two are full, two empty, and the rest ragged. In every other one, some ranks use callbacks.
+static void hold(tile_call *call, ccl_team_kind team, int rank, uint32_t nth, uint64_t random) {
   const uint32_t threads = team == CCL_TEAM_THREAD ? 1
                            : team == CCL_TEAM_WAVE ? NARROWEST_WAVE
                                                    : SCRIPT_THREADS;
   call->collective = CCL_ALL_REDUCE;
-  call->held = team != CCL_TEAM_BLOCK || !ccl_has_bit(others, rank);
+  call->held = nth % 2 || !ccl_has_bit(random, rank);
   call->type = HELD_TYPE;
   call->op = call->ranks ? CCL_SUM : call->op % (CCL_AVERAGE + 1);
-  call->packs = HELD_DEPTH * threads;
+  const uint32_t most = HELD_DEPTH * threads;
+  call->packs = nth < 2 ? most : nth < 4 ? 0 : (random >> 32) % most;
 }
 
 // Each track has every collective with no packs, with the most, and with a ragged number, and some
@@ -37,7 +38,7 @@ static void write_mixture(rig *self, tile_script *script, uint32_t length, uint6
       call.op = next_random(&seed) % OP_COUNT;
     } while (!reference_op_fits(call.type, call.op) || call.op == CCL_PREMUL_SUM);
     if (nth >= 15 && nth < 15 + HELD_CALLS)
-      hold(&call, script->team, self->member->rank, nth % 2 ? next_random(&seed) : 0);
+      hold(&call, script->team, self->member->rank, nth - 15, next_random(&seed));
     const size_t other = i - next_random(&seed) % (nth + 1);
     calls[i] = calls[other];
     calls[other] = call;
