@@ -1,13 +1,13 @@
 # The tuner's benchmark, and the fuzzer of its file. See docs/tuning.md.
 
-TUNING_BENCH := $(call objects,test/bench/tuning.c)
-$(BUILD)/test/tuning: $(TUNING_BENCH) $(SUPPORT_OBJECTS) $(STATIC)
+TUNING_BENCH := $(call objects,test/bench/tuning.c test/fusion/rig.c)
+$(BUILD)/test/tuning: $(TUNING_BENCH) $(SUPPORT_OBJECTS) $(STATIC) | $(call gpu-images,stamp)
 	@mkdir -p $(@D)
 	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
 
 $(EMULATED)/wave64/tuning: $(TUNING_BENCH) $(call vendor-objects,64,src/gpu/load.c src/client/gpu_client.c) \
   $(filter-out %/load.o %/gpu_client.o,$(SUPPORT_OBJECTS) $(CORE_OBJECTS)) \
-  | $(EMULATED)/wave64/$(driver.64) $(VARIANTS:%=$(EMULATED)/wave64/%.so)
+  | $(EMULATED)/wave64/$(driver.64) $(EMULATED)/stamp.image $(patsubst %,$(EMULATED)/wave64/%.so,$(VARIANTS) stamp)
 	$(call say,LINK,$@)$(LINK) -Wl,--disable-new-dtags,-rpath,'$$ORIGIN' $^ $(LIBS) -lm -o $@
 
 .PHONY: bench-tuning bench-tuning-gpu bench-tuning-emulated fuzz-tuning
@@ -18,7 +18,7 @@ bench-tuning-gpu: $(BUILD)/test/tuning
 	for ranks in $(or $(RANKS),2 4 8); do $< gpu $$ranks || exit; done
 # This shows only that the benchmark runs.
 bench-tuning-emulated: $(EMULATED)/wave64/tuning
-	$(machine.64) $< gpu 2 4 1
+	$(machine.64) CCL_TEST_IMAGES=$(EMULATED) $< gpu 2 4 1
 
 $(BUILD)/test/fuzz_tuning: $(call objects,test/fuzz/tuning_fuzzer.c) $(STATIC)
 	@mkdir -p $(@D)

@@ -1,10 +1,11 @@
-// Times one candidate. On a GPU the calls are replayed from a graph, or launching would hide them.
+// Times one candidate. On a GPU the calls are replayed from a graph and timed by the GPU's clock:
+// ranks' launches can be further apart than a whole run is long.
 #include "comm/tuner_sweep.h"
 
-// A run is long enough to dwarf reading the clock or starting a graph, and short enough that most
+// A run is long enough to dwarf reading the clock, and short enough that most
 // runs escape interruption.
 #define CPU_RUN_PS UINT64_C(60000000)
-#define GPU_RUN_PS UINT64_C(500000000)
+#define GPU_RUN_PS UINT64_C(100000000)
 #define MOST_CALLS_IN_RUN 128
 
 #define STOPWATCH_ALIGNMENT 4096
@@ -32,7 +33,7 @@ static ccl_status finish_stream(const ccl_stopwatch *watch, const ccl_twin *twin
 static ccl_status allocate_timed_buffers(ccl_stopwatch *watch, const ccl_twin *twin) {
   ccl_reporter *const reporter = ccl_comm_reporter(twin->comm);
   watch->bytes = ccl_round_up(watch->bytes, STOPWATCH_ALIGNMENT);
-  const size_t bytes = 2 * watch->bytes + STOPWATCH_ALIGNMENT;
+  const size_t bytes = 2 * watch->bytes + STOPWATCH_ALIGNMENT + 2 * sizeof *watch->gpu_ns;
   if (watch->memory == CCL_MEMORY_HOST) {
     watch->allocation = ccl_allocate(reporter, 1, bytes);
     if (!watch->allocation) return CCL_OUT_OF_MEMORY;
@@ -46,6 +47,7 @@ static ccl_status allocate_timed_buffers(ccl_stopwatch *watch, const ccl_twin *t
     CCL_TRY(ccl_gpu_allocate(watch->gpu, reporter, bytes, NULL, false, &watch->allocation));
   }
   watch->buffers = CCL_AT(char, ccl_round_up(CCL_ADDRESS(watch->allocation), STOPWATCH_ALIGNMENT));
+  watch->gpu_ns = CCL_AT(uint64_t, CCL_ADDRESS(watch->buffers) + 2 * watch->bytes);
   // Pages that were never written may all be one page.
   for (size_t i = 0; !watch->gpu && i < 2 * watch->bytes; i += STOPWATCH_ALIGNMENT)
     ((volatile char *)watch->buffers)[i] = 0;
@@ -142,12 +144,27 @@ static ccl_status time_on_host(const ccl_twin *twin, ccl_plan *plan, uint64_t ca
   return CCL_SUCCESS;
 }
 
-static ccl_status capture_calls(const ccl_stopwatch *watch, const ccl_twin *twin, ccl_plan *plan,
-                                uint64_t calls, void **replay) {
+static ccl_status store_time(const ccl_stopwatch *watch, const ccl_twin *twin, uint64_t *gpu_ns) {
+  return check_runtime(watch, twin,
+                       ccl_launcher_store_time(&twin->comm->launcher, watch->stream, gpu_ns));
+}
+
+// The barrier takes up the wait for the last rank's launch.
+static ccl_status queue_run(const ccl_stopwatch *watch, const ccl_twin *twin, ccl_plan *plan,
+                            uint64_t calls) {
+  CCL_TRY(ccl_barrier(twin->comm, watch->stream));
+  CCL_TRY(start_often(plan, 1));
+  CCL_TRY(store_time(watch, twin, &watch->gpu_ns[0]));
+  CCL_TRY(start_often(plan, calls));
+  return store_time(watch, twin, &watch->gpu_ns[1]);
+}
+
+static ccl_status capture_run(const ccl_stopwatch *watch, const ccl_twin *twin, ccl_plan *plan,
+                              uint64_t calls, void **replay) {
   const ccl_gpu_runtime *const runtime = &watch->gpu->runtime;
   CCL_TRY(
       check_runtime(watch, twin, runtime->begin_capture(watch->stream, CCL_GPU_CAPTURE_RELAXED)));
-  const ccl_status status = start_often(plan, calls);
+  const ccl_status status = queue_run(watch, twin, plan, calls);
   void *graph = NULL;
   int error = runtime->end_capture(watch->stream, &graph);
   if (!error && status == CCL_SUCCESS) error = runtime->instantiate(replay, graph, 0);
@@ -158,21 +175,26 @@ static ccl_status capture_calls(const ccl_stopwatch *watch, const ccl_twin *twin
 
 static ccl_status time_replay(const ccl_stopwatch *watch, const ccl_twin *twin, void *replay,
                               uint64_t *ns) {
-  CCL_TRY(ccl_barrier(twin->comm, NULL));
-  const uint64_t start_ns = ccl_host_now_ns();
-  CCL_TRY(check_runtime(watch, twin, watch->gpu->runtime.replay(replay, watch->stream)));
+  const ccl_gpu_runtime *const runtime = &watch->gpu->runtime;
+  // The first replay uploads the graph, and warms the caches.
+  for (int turn = 0; turn < 2; turn++) {
+    CCL_TRY(ccl_barrier(twin->comm, NULL));
+    CCL_TRY(check_runtime(watch, twin, runtime->replay(replay, watch->stream)));
+    CCL_TRY(finish_stream(watch, twin));
+  }
+  uint64_t times_ns[2] = {0};
+  CCL_TRY(check_runtime(
+      watch, twin, runtime->download(times_ns, watch->gpu_ns, sizeof times_ns, watch->stream)));
   CCL_TRY(finish_stream(watch, twin));
-  *ns = ccl_host_now_ns() - start_ns;
+  *ns = times_ns[1] - times_ns[0];
   return CCL_SUCCESS;
 }
 
 static ccl_status time_on_gpu(const ccl_stopwatch *watch, const ccl_twin *twin, ccl_plan *plan,
                               uint64_t calls, uint64_t *ns) {
   void *replay = NULL;
-  ccl_status status = capture_calls(watch, twin, plan, calls, &replay);
-  // The first replay uploads the graph, and warms the caches.
-  for (int turn = 0; turn < 2 && status == CCL_SUCCESS; turn++)
-    status = time_replay(watch, twin, replay, ns);
+  ccl_status status = capture_run(watch, twin, plan, calls, &replay);
+  if (status == CCL_SUCCESS) status = time_replay(watch, twin, replay, ns);
   if (status == CCL_SUCCESS) status = ccl_barrier(twin->comm, NULL);
   if (replay) watch->gpu->runtime.destroy_replay(replay);
   return status;

@@ -15,7 +15,8 @@ typedef struct ccl_stopwatch {
   void *stream;
   void *allocation;
   char *buffers;
-  uint32_t tracks; // What the twins' callback answers.
+  uint64_t *gpu_ns; // In GPU memory: when the last run began and ended.
+  uint32_t tracks;  // What the twins' callback answers.
 } ccl_stopwatch;
 
 typedef struct ccl_twin {

@@ -221,6 +221,11 @@ CCL_KERNEL(CCL_KERNEL_THREADS) ccl_read_clock(CCL_KERNEL_ARGUMENT ccl_span_view 
   ccl_span_end(&view, 0);
 }
 
+CCL_KERNEL(CCL_KERNEL_THREADS) ccl_store_time(CCL_KERNEL_ARGUMENT uint64_t address) {
+  ccl_await_earlier_kernels();
+  ccl_store_word(address, ccl_now_ns());
+}
+
 CCL_KERNEL(CCL_KERNEL_THREADS) ccl_hold_stream(CCL_KERNEL_ARGUMENT ccl_gate gate) {
   ccl_await_earlier_kernels();
   ccl_wait wait = {0, 0};

@@ -27,15 +27,15 @@ static int load_kernels(ccl_launcher *launcher) {
   for (size_t i = 0; !error && i < CCL_VARIANT_COUNT; i++)
     error = runtime->load_module(&launcher->modules[i], runtime->images[i]);
   launcher->resident_blocks = UINT32_MAX;
-  if (!error) error = find_kernel(launcher, CCL_VARIANT_generic, "ccl_run_group", &launcher->group);
-  if (!error)
-    error = find_kernel(launcher, CCL_VARIANT_generic, "ccl_spill_group", &launcher->spiller);
-  if (!error)
-    error = find_kernel(launcher, CCL_VARIANT_generic, "ccl_hold_stream", &launcher->gate);
-  if (!error)
-    error = find_kernel(launcher, CCL_VARIANT_generic, "ccl_end_escort", &launcher->escort_ender);
-  if (!error)
-    error = find_kernel(launcher, CCL_VARIANT_generic, "ccl_read_clock", &launcher->clock_reader);
+  const struct {
+    const char *name;
+    void **kernel;
+  } others[] = {
+      {"ccl_run_group", &launcher->group},         {"ccl_spill_group", &launcher->spiller},
+      {"ccl_hold_stream", &launcher->gate},        {"ccl_end_escort", &launcher->escort_ender},
+      {"ccl_read_clock", &launcher->clock_reader}, {"ccl_store_time", &launcher->time_storer}};
+  for (size_t i = 0; !error && i < CCL_LENGTH(others); i++)
+    error = find_kernel(launcher, CCL_VARIANT_generic, others[i].name, others[i].kernel);
   for (size_t i = 0; !error && i < CCL_LENGTH(rows); i++)
     error = find_kernel(launcher, rows[i].variant, rows[i].name,
                         &launcher->kernels[rows[i].variant][rows[i].route]);
@@ -202,6 +202,12 @@ ccl_status ccl_launcher_settle(ccl_launcher *launcher, ccl_reporter *reporter, v
 ccl_status ccl_launcher_stamp(ccl_launcher *launcher, ccl_reporter *reporter, ccl_span_view view) {
   return run_alone(launcher, reporter, launcher->clock_reader, launcher->gpu->stream, &view,
                    sizeof view);
+}
+
+int ccl_launcher_store_time(const ccl_launcher *launcher, void *stream, uint64_t *ns) {
+  const ccl_gpu *const gpu = launcher->gpu;
+  const ccl_gpu_grid grid = {launcher->time_storer, 1, 1, stream, sizeof(uint64_t)};
+  return gpu->runtime.launch(&gpu->runtime, &gpu->device, &grid, &(uint64_t){CCL_ADDRESS(ns)});
 }
 
 bool ccl_launcher_drain(const ccl_launcher *launcher, const ccl_watch *watch) {

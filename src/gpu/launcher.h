@@ -20,7 +20,7 @@ typedef struct ccl_launcher {
   ccl_gpu *gpu;
   void *modules[CCL_VARIANT_COUNT];
   void *kernels[CCL_VARIANT_COUNT][CCL_ROUTE_COUNT]; // NULL where the group kernel serves.
-  void *group, *spiller, *gate, *escort_ender, *clock_reader;
+  void *group, *spiller, *gate, *escort_ender, *clock_reader, *time_storer;
   uint32_t resident_blocks; // How many blocks of any kernel the GPU holds at once.
   void *last_stream;        // Of the last eager launch. Only compared: it may be gone.
   pthread_t last_thread;
@@ -74,6 +74,10 @@ ccl_status ccl_launcher_settle(ccl_launcher *launcher, ccl_reporter *reporter, v
 
 // Has the GPU write one stamp, and waits for that.
 ccl_status ccl_launcher_stamp(ccl_launcher *launcher, ccl_reporter *reporter, ccl_span_view view);
+
+// Queues a kernel that stores the GPU's time. The thread must be visiting the GPU. Returns the
+// runtime's code.
+int ccl_launcher_store_time(const ccl_launcher *launcher, void *stream, uint64_t *ns);
 
 // Waits for this rank's kernels alone. False if that cannot be done, as when graphs may be running.
 bool ccl_launcher_drain(const ccl_launcher *launcher, const ccl_watch *watch);

@@ -1,6 +1,6 @@
 // How good the tuner's choices are, before and after a sweep, at sizes that the sweep leaves out.
 // docs/tuning.md has the method. It times calls itself, and shares no code with the sweep.
-#include "support/trial.h"
+#include "fusion/rig.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum { MOST_WAYS = 512, MOST_SIZES = 20, MOST_ROUNDS = 99, FINALISTS = 3, PROBES = 21 };
+enum { RUN_US = 100, MOST_CALLS = 256 };
 
 // If the probe's slowest time is this many times its fastest, a pass has seen two machines.
 #define UNSTEADY_RATIO 1.5
@@ -22,7 +23,6 @@ typedef struct bench {
   gpu_client gpu;
   size_t max_bytes;
   int rounds, passes;
-  double run_us;
   char file[32];
 } bench;
 
@@ -36,7 +36,10 @@ typedef struct way {
 
 typedef struct runner {
   const bench *bench;
+  rig rig;
   arena places[2];
+  void *stamper;
+  uint64_t *stamps_ns;                       // In GPU memory.
   int channels;                              // What the comms' callback answers.
   double fastest_probe_us, slowest_probe_us; // In this pass.
   int way_count;
@@ -66,6 +69,22 @@ static double median(double *values, int count) {
   return values[count / 2];
 }
 
+static void make_calls(const way *one, int calls) {
+  while (calls-- > 0) must(!ccl_plan_start(one->plan));
+}
+
+// The GPU times the calls itself, once a barrier has seen every rank's launch.
+static void capture_way(const runner *self, way *one) {
+  const arena *const place = &self->places[UNTUNED];
+  rig_begin_graph(&self->rig);
+  must(!ccl_barrier(place->comm, place->stream));
+  for (int i = 0; i < 2; i++) {
+    make_calls(one, i ? one->calls : 1);
+    rig_launch(&self->rig, self->stamper, 1, 1, &(uint64_t){CCL_ADDRESS(&self->stamps_ns[i])});
+  }
+  one->replay = rig_end_graph(&self->rig);
+}
+
 // Returns the microseconds of one call on the slowest rank.
 static double run_way(const runner *self, const way *one) {
   const arena *const place = &self->places[UNTUNED];
@@ -73,18 +92,26 @@ static double run_way(const runner *self, const way *one) {
   for (int turn = 0; turn < 2; turn++) {
     must(!ccl_barrier(place->comm, NULL));
     const double start_ms = now_ms();
-    for (int i = 0; !one->replay && i < one->calls; i++) must(!ccl_plan_start(one->plan));
-    must(!one->replay || !place->gpu->replay(one->replay, place->stream));
-    must(!place->gpu || !place->gpu->await_stream(place->stream));
+    if (place->gpu)
+      must(!place->gpu->replay(one->replay, place->stream) &&
+           !place->gpu->await_stream(place->stream));
+    else
+      make_calls(one, one->calls);
     us = (now_ms() - start_ms) * 1000 / one->calls;
+  }
+  if (place->gpu) {
+    uint64_t ns[2];
+    arena_read(place, ns, self->stamps_ns, sizeof ns);
+    us = (double)(ns[1] - ns[0]) / 1000 / one->calls;
   }
   must(!ccl_all_reduce(place->comm, &us, &us, 1, CCL_FLOAT64, CCL_MAX, NULL));
   return us;
 }
 
+static int calls_in_run(double call_us) { return (int)fmin(1 + RUN_US / call_us, MOST_CALLS); }
+
 // Leaves out what another way stands in for.
 static void add_way(runner *self, int comm, ccl_call call) {
-  const arena *const place = &self->places[UNTUNED];
   way *const one = &self->ways[self->way_count];
   *one = (way){.calls = 1};
   ccl_plan_info info = {sizeof info};
@@ -96,14 +123,15 @@ static void add_way(runner *self, int comm, ccl_call call) {
     return;
   }
   if (call.protocol && comm == TUNED) one->predicted_us = info.predicted_ns / 1000;
+  self->way_count++;
+  if (self->bench->on_gpu) {
+    one->calls = calls_in_run(info.predicted_ns / 1000);
+    capture_way(self, one);
+    return;
+  }
   // A lone call's time is mostly that of waking the host, so the first guess is too low.
   for (int guess = 0; guess < 2 && (guess == 0 || one->calls > 1); guess++)
-    one->calls = (int)fmin(1 + self->bench->run_us / run_way(self, one), 256);
-  self->way_count++;
-  if (!place->gpu) return;
-  must(!place->gpu->begin_capture(place->stream, GPU_CAPTURE_THREAD_LOCAL));
-  for (int i = 0; i < one->calls; i++) must(!ccl_plan_start(one->plan));
-  must(!gpu_client_finish_graph(place->gpu, place->stream, &one->replay));
+    one->calls = calls_in_run(run_way(self, one));
 }
 
 static void add_ways(runner *self, ccl_call call) {
@@ -290,14 +318,17 @@ static void run_rank(crowd_member *member) {
                             .tuner = force_channels,
                             .tuner_state = self,
                             .tuning_file = ""};
+  const size_t bytes = 2 * given->max_bytes;
+  self->rig = rig_open(member, gpu, config, bytes + 2 * sizeof *self->stamps_ns);
   arena *const place = &self->places[UNTUNED];
-  *place = arena_open(member, gpu, config, 2 * given->max_bytes, PLAIN_MEMORY);
-  void *const zeros = must_allocate(2 * given->max_bytes);
-  arena_write(place, place->memory, zeros, 2 * given->max_bytes);
-  free(zeros);
+  *place = self->rig.place;
+  arena_write(place, place->memory, self->rig.mirror, bytes);
+  self->stamps_ns = (uint64_t *)(place->memory + bytes);
+  if (gpu) self->stamper = rig_kernel(&self->rig, rig_module(&self->rig, "stamp"), "stamp");
+  crowd_meet();
 
   run_passes(self, config);
-  arena_close(place);
+  rig_close(&self->rig);
   free(self);
 }
 
@@ -320,7 +351,6 @@ int main(int count, char **arguments) {
     return 2;
   }
   self.max_bytes = (size_t)max_kib << 10;
-  self.run_us = self.on_gpu ? 500 : 100;
   const char *const missing = self.on_gpu ? gpu_client_open(&self.gpu) : NULL;
   if (missing) fprintf(stderr, "tuning needs a GPU: %s\n", missing);
   const int file = missing ? -1 : mkstemp(self.file);

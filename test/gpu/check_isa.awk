@@ -34,7 +34,7 @@ function end_kernel() {
   if (!(kernel in scratch)) return
   if (kernel ~ /float|copy_|transfers/ && !bulk) fault = fault " no 128-bit loop;"
   if (kernel ~ /ll128/ && !lines) fault = fault " no system-scope line load;"
-  if (!flags && kernel !~ /^ccl_(spill_group|end_escort|read_clock)$/) fault = fault " no system-scope load;"
+  if (!flags && kernel !~ /^ccl_(spill_group|end_escort|read_clock|store_time)$/) fault = fault " no system-scope load;"
   if (kernel ~ /simple|direct/ && !(releases && acquires)) fault = fault " no system fence;"
   if (calls ? spills : scratch[kernel]) fault = fault " scratch;"
   printf "%-7s %-34s %5d %5d %7d %5d  %s\n", target, kernel, bulk, flags, scratch[kernel], vgprs[kernel], fault ? "FAIL:" fault : "ok"
