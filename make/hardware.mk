@@ -4,11 +4,15 @@ $(BUILD)/test/peer $(BUILD)/test/floor: $(BUILD)/test/%: $(BUILD)/obj/test/bench
 	@mkdir -p $(@D)
 	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
 
+$(BUILD)/test/conformance: $(call objects,test/hardware/conformance.c test/transport/conformance.c) $(SUPPORT_OBJECTS) $(STATIC)
+	@mkdir -p $(@D)
+	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+
 .PHONY: bench-floor
 bench-floor: $(BUILD)/test/floor
 	$< 2
 
-HARDWARE_PROGRAMS := peer trace doorbell gpu $(if $(filter-out none,$(GPU)),fusion bench_rms_norm)
+HARDWARE_PROGRAMS := conformance peer trace doorbell tuning gpu $(if $(filter-out none,$(GPU)),fusion bench_rms_norm)
 
 .PHONY: hardware-check
 hardware-check: all $(HARDWARE_PROGRAMS:%=$(BUILD)/test/%)

@@ -22,7 +22,9 @@ enum {
   MODES = 2,
   CALLS = 20,
   REPEATS = 5,
-  NCCL_FLOAT = 7
+  NCCL_FLOAT = 7,
+  FIRST_SHARING_VERSION = 23000,
+  SKIPPED = 77
 };
 #define BYTES_OF(size) ((size_t)LEAST_BYTES << 2 * (size))
 
@@ -141,10 +143,21 @@ static void run_rank(crowd_member *self) {
   free(values);
 }
 
-// In a process of its own, since both libraries have the same names.
-static bool measure(const char *path, bool on_gpu, timings *found) {
+static void skip_unless_it_shares_gpus(void *handle) {
+  int (*get_version)(int *) = NULL;
+  int version = 0;
+  need(!ccl_gpu_bind(handle, (void *)&get_version, "ncclGetVersion", NULL) &&
+           !get_version(&version),
+       "ask the library's version");
+  if (version >= FIRST_SHARING_VERSION) return;
+  fputs("there is one GPU, and the peer puts two ranks on one only from version 2.30\n", stderr);
+  _exit(SKIPPED);
+}
+
+// In a process of its own, since both libraries have the same names. Returns its exit status.
+static int measure(const char *path, bool ours, bool on_gpu, timings *found) {
   int status = -1;
-  if (fork() != 0) return wait(&status) > 0 && status == 0;
+  if (fork() != 0) return wait(&status) > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : 1;
   gpu_client gpu;
   need(!on_gpu || !gpu_client_open(&gpu), "find a GPU");
   library peer = {on_gpu ? &gpu : NULL, found};
@@ -153,6 +166,7 @@ static bool measure(const char *path, bool on_gpu, timings *found) {
   setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   void *const handle = dlopen(path, RTLD_NOW);
   need(handle, "load the library");
+  if (!ours && on_gpu && gpu.devices == 1) skip_unless_it_shares_gpus(handle);
   const char *absent = ccl_gpu_bind(handle, (void *)&peer.make_id, "ncclGetUniqueId", NULL);
   absent = ccl_gpu_bind(handle, (void *)&peer.join, "ncclCommInitRank", absent);
   absent = ccl_gpu_bind(handle, (void *)&peer.reduce[0], "ncclAllReduce", absent);
@@ -169,8 +183,11 @@ int main(int count, char **arguments) {
   timings *const both =
       mmap(NULL, 2 * sizeof *both, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   need(both != MAP_FAILED, "map memory");
-  for (int i = 0; i < 2; i++)
-    need(measure(arguments[1 + i], on_gpu, &both[i]), "measure both libraries");
+  for (int i = 1; i >= 0; i--) {
+    const int status = measure(arguments[1 + i], i == 0, on_gpu, &both[i]);
+    if (status == SKIPPED) return SKIPPED;
+    need(status == 0, "measure both libraries");
+  }
   for (int which = 0; which < OPERATIONS; which++)
     for (int mode = 0; mode < (on_gpu ? MODES : 1); mode++) {
       double product = 1;

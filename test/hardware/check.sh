@@ -15,7 +15,8 @@ conclude() {
   echo "$1: $2"
 }
 
-# step TITLE WHY_NOT COMMAND...: runs the command, unless there is a reason not to.
+# step TITLE WHY_NOT COMMAND...: runs the command, unless there is a reason not to. Its status 77
+# is a skip, and its last line the reason.
 step() {
   title=$1 obstacle=$2
   shift 2
@@ -27,7 +28,10 @@ step() {
   timeout -k 10 "$STEP_SECONDS" "$@" > "$work/output" 2>&1 < /dev/null
   status=$?
   { printf '\n## %s\n\n    $ %s\n' "$title" "$*" && sed 's/^/    /' "$work/output"; } >> "$work/details"
-  [ $status = 0 ] && conclude "$title" passed && return
+  [ $status = 77 ] && conclude "$title" "skipped: $(tail -n 1 "$work/output")" && return
+  # A suite that finds no GPU skips all its tests, and succeeds.
+  [ $status = 0 ] && grep -q '^0 passed' "$work/output" && status='0, but no test ran'
+  [ "$status" = 0 ] && conclude "$title" passed && return
   failed=1
   conclude "$title" "**failed**, with status $status"
 }
@@ -59,13 +63,15 @@ on_gpu=--gpu
     step "GPU sweep of $operation" "$no_gpu" "$ccl" perf $operation --gpu $ranks $sweep -G 3
   done
   step "Beside $name" "${no_gpu:-$no_peer}" "$BUILD/test/peer" "$BUILD/compat/lib/$name" "$PEER"
-  step "Fused norm" "$no_gpu" "$BUILD/test/bench_rms_norm" "$BUILD/compat/lib/$name" 2 4 8
+  step "Fused norm, with all ranks on GPU 0, beside ccl's drop-in" "$no_gpu" "$BUILD/test/bench_rms_norm" "$BUILD/compat/lib/$name" 2 4 8
   step "Doorbell" "$no_gpu" "$BUILD/test/doorbell" $((gpus < 2 ? 2 : gpus))
+  step "Tuning" "$no_gpu" "$BUILD/test/tuning" gpu $((gpus < 2 ? 2 : gpus))
   step "Tracing" "$no_gpu" "$BUILD/test/trace" gpu
   for transport in shm tcp verbs; do
     obstacle=''
     [ $transport != verbs ] || obstacle=$no_rdma
     over="env CCL_TRANSPORTS=$transport CCL_SOCKET_IFNAME=lo"
+    [ $transport = shm ] || step "Conformance of $transport" "$obstacle" $over "$BUILD/test/conformance" $transport
     step "Every type and operator over $transport" "$obstacle" $over "$ccl" perf all_reduce --ranks 3 -b 100 -e 1M -f 100 -n 1 -w 0 -d all -o all
     step "Host sweep over $transport" "$obstacle" $over "$ccl" perf all_reduce --ranks 2 -b 1K -e 16M -f 4
     [ $transport = shm ] || step "GPU sweep over $transport" "${no_gpu:-$obstacle}" $over "$ccl" perf all_reduce --gpu $ranks $sweep
