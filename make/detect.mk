@@ -6,7 +6,10 @@ GPU_PRESENT := $(if $(wildcard /dev/kfd),hip,$(if $(wildcard /dev/nvidiactl /dev
 NVCC ?= $(call first-program,nvcc /usr/local/cuda/bin/nvcc)
 # The nvcc on the path may be a script far from its toolkit, so ask it.
 CUDA_HOME ?= $(if $(NVCC),$(shell $(NVCC) --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^.. TOP=//p'))
-HIP_CLANG ?= $(call first-program,clang++-22 /opt/rocm/llvm/bin/clang++ clang++-21 clang++-20)
+# Before ROCm 7, its clang is too old.
+ROCM_CLANG := /opt/rocm/llvm/bin/clang++
+NEW_ROCM_CLANG = $(shell $(ROCM_CLANG) -dumpversion 2>/dev/null | grep -q '^[2-9][0-9]\.' && echo $(ROCM_CLANG))
+HIP_CLANG ?= $(call first-program,clang++-22 $(NEW_ROCM_CLANG) clang++-21 clang++-20)
 
 # `make deps` can install a compiler for AMD, but not NVIDIA's.
 ifndef GPU

@@ -8,8 +8,8 @@
 static bool built_for(const char *vendor) { return strcmp(CCL_BUILT_FOR, vendor) == 0; }
 
 static void *open_library(int flags) {
-  static const char hip_names[][20] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
-                                       "libamdhip64.so"};
+  static const char hip_names[][32] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
+                                       "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"};
   if (built_for("cuda")) return dlopen("libcuda.so.1", RTLD_NOW | flags);
   void *library = NULL;
   for (size_t i = 0; built_for("hip") && !library && i < sizeof hip_names / sizeof *hip_names; i++)

@@ -87,9 +87,10 @@ static const char *hip_error_name(const ccl_gpu_runtime *runtime, int error) {
 }
 
 // Prefers the runtime that the program already uses: a second one would not know its memory.
+// ROCm does not always tell the loader of its folder.
 static void *open_hip(void) {
-  static const char names[][20] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
-                                   "libamdhip64.so"};
+  static const char names[][32] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
+                                   "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"};
   const size_t count = sizeof names / sizeof *names;
   void *library = NULL;
   for (size_t i = 0; !library && i < count; i++) library = dlopen(names[i], RTLD_NOW | RTLD_NOLOAD);
