@@ -11,6 +11,7 @@ test-embedding: $(QUICK_EMBEDDING)
 $(BUILD)/abi.txt: $(SHARED) $(EMULATOR) $(PUBLIC_HEADERS) $(EMBEDDING)/describe_abi.sh $(EMBEDDING)/dwarf.awk
 	@$(RUN_EMBEDDING)/describe_abi.sh include $(SHARED) $(EMULATOR) > $@
 check-api: $(BUILD)/abi.txt
+	@$(CXX) -std=c++17 -Iinclude -fsyntax-only $(EMBEDDING)/device_api.cpp
 	@awk -f $(EMBEDDING)/only_grows.awk $(API_BASELINE) $<
 # It records only growth. Before a first release, remove the baseline to start afresh.
 api-baseline: $(BUILD)/abi.txt $(if $(wildcard $(API_BASELINE)),check-api)

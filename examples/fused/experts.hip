@@ -4,6 +4,10 @@
 
 #include <ccl/device/tile.hpp>
 
+CCL_INLINE uint32_t tokens_in_batch(const expert_arguments &given, uint64_t first) {
+  return first < given.tokens ? (uint32_t)ccl_min_u64(given.tokens - first, EXPERT_BATCH) : 0;
+}
+
 // Where one batch goes. Counts are in packs.
 struct routes {
   uint32_t outgoing[CCL_FUSION_MAX_RANKS], incoming[CCL_FUSION_MAX_RANKS];
@@ -15,7 +19,7 @@ struct routes {
 CCL_INLINE void route(const expert_arguments &given, uint32_t batch, routes *found) {
   const uint32_t rank = ccl_thread_index(), first = batch * EXPERT_BATCH;
   if (rank >= given.view.ranks) return;
-  const uint32_t end = (first + ccl_clip(first, EXPERT_BATCH, given.tokens)) * EXPERT_CHOICES;
+  const uint32_t end = (first + tokens_in_batch(given, first)) * EXPERT_CHOICES;
   uint32_t count = 0;
   for (uint32_t choice = first * EXPERT_CHOICES; choice < end; choice++)
     if (given.choices[choice] == rank) found->choices[rank][count++] = choice;
@@ -59,7 +63,7 @@ CCL_KERNEL(EXPERT_THREADS) expert(CCL_KERNEL_ARGUMENT expert_arguments given) {
 
 CCL_INLINE void weigh_answers(const expert_arguments &given, uint32_t batch) {
   const uint64_t first = (uint64_t)batch * EXPERT_BATCH;
-  const uint32_t count = ccl_clip(first, EXPERT_BATCH, given.tokens) * given.width;
+  const uint32_t count = tokens_in_batch(given, first) * given.width;
   for (uint32_t i = ccl_thread_index(); i < count; i += ccl_thread_count()) {
     const uint64_t token = first + i / given.width;
     float sum = 0;

@@ -36,7 +36,8 @@ CCL_API ccl_status ccl_plan_ring(ccl_plan *plan, ccl_request **request);
 
 // Fills the plain struct with which a kernel rings. Pass CCL_DEVICE_LAYOUT: code compiled against
 // another layout is refused. The view serves while the plan and its comm both last.
-CCL_API ccl_status ccl_plan_get_doorbell(const ccl_plan *plan, int layout, ccl_doorbell_view *view);
+CCL_API ccl_status ccl_plan_get_doorbell_view(const ccl_plan *plan, int layout,
+                                              ccl_doorbell_view *view);
 
 // Keeps the persistent kernel on the GPU until all that is now in `stream` has ended. A kernel
 // cannot bring it back, so call this straight after launching one that rings, or replaying a graph

@@ -56,7 +56,7 @@ ccl_status ccl_ring_from_host(ccl_plan *plan, ccl_vigil *vigil) {
                        ccl_resident_ring(resident, ccl_comm_reporter(comm), plan->doorbell.plan));
 }
 
-ccl_status ccl_plan_get_doorbell(const ccl_plan *plan, int layout, ccl_doorbell_view *view) {
+ccl_status ccl_plan_get_doorbell_view(const ccl_plan *plan, int layout, ccl_doorbell_view *view) {
   CCL_REQUIRE(NULL, plan);
   ccl_comm *const comm = plan->agenda.comm;
   CCL_REQUIRE(ccl_comm_reporter(comm), view);

@@ -26,7 +26,7 @@ typedef struct tile_call {
   ccl_protocol protocol;
   uint32_t ranks; // What the tile says, and no constant either.
   uint32_t track, packs, stride;
-  bool held;         // An all-reduce of HELD_TYPE in which each thread holds HELD_DEPTH packs.
+  bool held; // An all-reduce of HELD_TYPE in which each thread holds HELD_DEPTH packs or more.
   bool empty_handed; // Its depth is 0 instead.
   uint32_t sent[CCL_GPU_FAN];
   const void *input;

@@ -30,25 +30,27 @@ CCL_INLINE void take_pack(void *argument, uint32_t part, uint32_t index, ccl_pac
   ccl_pack_write(state->call->output, record(state, state->call->afters, part, index), pack);
 }
 
+template <uint32_t depth = HELD_DEPTH>
 CCL_INLINE bool hold_and_reduce(ccl_tile tile, ccl_op op, uint32_t ranks) {
-  ccl_pack held[HELD_DEPTH] = {};
+  ccl_pack held[depth] = {};
   tile.ranks = ranks;
   CCL_UNROLL
-  for (uint32_t i = 0; i < HELD_DEPTH; i++) {
+  for (uint32_t i = 0; i < depth; i++) {
     const uint32_t index = tile.team.index + i * tile.team.size;
     if (index < tile.packs) held[i] = make_pack(tile.state, 0, index);
   }
-  if (!ccl_tile_all_reduce_held(tile, HELD_TYPE, op, held, HELD_DEPTH)) return false;
+  if (!ccl_tile_all_reduce_held(tile, HELD_TYPE, op, held, depth)) return false;
   CCL_UNROLL
-  for (uint32_t i = 0; i < HELD_DEPTH; i++) {
+  for (uint32_t i = 0; i < depth; i++) {
     const uint32_t index = tile.team.index + i * tile.team.size;
     if (index < tile.packs) take_pack(tile.state, 0, index, held[i]);
   }
   return true;
 }
 
-// Here the ranks must be a constant. The examples have the others.
+// Here the ranks must be a constant. The examples have the others. Ranks need not hold alike.
 CCL_INLINE bool run_held(ccl_tile tile, ccl_op op) {
+  if (tile.ranks == 2 && tile.view->rank) return hold_and_reduce<CCL_GPU_FAN>(tile, CCL_SUM, 2);
   if (tile.ranks == 2) return hold_and_reduce(tile, CCL_SUM, 2);
   if (tile.ranks == 3) return hold_and_reduce(tile, CCL_SUM, 3);
   return hold_and_reduce(tile, op, 0);

@@ -38,7 +38,7 @@ static ringer ringer_open(crowd_member *self, const gpu_client *gpu, int64_t tim
   SUCCEEDS(self, ccl_comm_persist(made.place.comm, NULL));
   SUCCEEDS(self, ccl_plan_create(made.place.comm, &call, &made.plan));
   SUCCEEDS(self, ccl_plan_persist(made.plan));
-  SUCCEEDS(self, ccl_plan_get_doorbell(made.plan, CCL_DEVICE_LAYOUT, &made.arguments.view));
+  SUCCEEDS(self, ccl_plan_get_doorbell_view(made.plan, CCL_DEVICE_LAYOUT, &made.arguments.view));
   return made;
 }
 

@@ -226,12 +226,12 @@ static void persistent_refusals(crowd_member *self, const gpu_client *gpu) {
   SUCCEEDS(self, ccl_comm_persist(comm, NULL));
   FAILS(self, ccl_comm_persist(comm, NULL), refused, "already");
   FAILS(self, ring_and_wait(sum.plan), refused, "call ccl_plan_persist");
-  FAILS(self, ccl_plan_get_doorbell(sum.plan, CCL_DEVICE_LAYOUT, &view), refused,
+  FAILS(self, ccl_plan_get_doorbell_view(sum.plan, CCL_DEVICE_LAYOUT, &view), refused,
         "call ccl_plan_persist");
   SUCCEEDS(self, ccl_plan_persist(sum.plan));
   FAILS(self, ccl_plan_persist(sum.plan), refused, "already");
   FAILS(self, ccl_plan_ring(sum.plan, NULL), refused, "request is NULL");
-  FAILS(self, ccl_plan_get_doorbell(sum.plan, CCL_DEVICE_LAYOUT + 1, &view), CCL_UNSUPPORTED,
+  FAILS(self, ccl_plan_get_doorbell_view(sum.plan, CCL_DEVICE_LAYOUT + 1, &view), CCL_UNSUPPORTED,
         "layout");
   char on_host[BYTES];
   call.input = call.output = on_host;
