@@ -138,7 +138,9 @@ static bool open_explained_topology(const explain_options *options, ccl_topology
   if (!options->topology_file && options->config.architecture) return true;
   ccl_topology_config config = {
       .size = sizeof config, .context = options->config.context, .file = options->topology_file};
-  return open_topology(&config, topology) == CCL_SUCCESS;
+  if (open_topology(&config, topology) != CCL_SUCCESS) return false;
+  warn_of_hints(config.file, *topology);
+  return true;
 }
 
 int explain_main(int count, char **arguments) {

@@ -26,9 +26,7 @@ ccl_topology *simulate_open_topology(const char *path) {
   ccl_topology_info info = {.size = sizeof info};
   if (open_topology(&config, &topology)) return NULL;
   ccl_topology_describe(topology, &info);
-  if (info.guessed)
-    complain("warning: %s holds only hints, so its GPU links and NIC speeds are unknown",
-             config.file ? config.file : "the topology");
+  warn_of_hints(config.file, topology);
   if (info.gpus > 0) return topology;
   complain("%s has no GPU: give a topology that has some with --topo",
            config.file ? config.file : "this machine");

@@ -145,13 +145,17 @@ static void show_result(void *state, const ccl_tuning_result *result) {
   display->sizes++;
 }
 
-static void show_summary(const tune_display *display) {
+static void show_summary(const tune_display *display, bool repeated) {
   printf(
       "\nBuffer size: %zu bytes. The fit is typically off by %.1f%%. Tuning gains up to %.2fx.\n",
       display->buffer_bytes, 100 * display->error_sum / display->sizes, display->best_gain);
   const double drift = display->drift_sum / display->sizes;
-  printf("The machine's own speed varied by %.0f%% between rounds%s\n", 100 * drift,
-         drift > WORRYING_DRIFT ? ": stop other work, pin the ranks to cores, or raise -n." : ".");
+  if (!repeated)
+    puts("One round cannot tell a gain from noise: raise -n.");
+  else
+    printf("The machine's own speed varied by %.0f%% between rounds%s\n", 100 * drift,
+           drift > WORRYING_DRIFT ? ": stop other work, pin the ranks to cores, or raise -n."
+                                  : ".");
   if (display->cliffs)
     printf(
         "Cliffs: %d. Data may outgrow a cache there; if they move in another run, it is noise.\n",
@@ -179,7 +183,7 @@ static bool tune_rank(const perf_options *launch, const gpu_client *gpu, const c
                   ccl_comm_tune(comm, &config) == CCL_SUCCESS;
   ccl_comm_destroy(comm);
   wipe_bar(&display);
-  if (ok && rank == 0) show_summary(&display);
+  if (ok && rank == 0) show_summary(&display, config.rounds != 1);
   return ok;
 }
 

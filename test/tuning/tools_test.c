@@ -45,6 +45,19 @@ Test(tuning_tools, tune_writes_only_the_buffer_size_and_channels_that_it_has_tim
              0, "buffer 48K|cost barrier|cost reduce 4K 4K one_shot ll channels=2");
 }
 
+Test(tuning_tools, one_round_claims_no_steadiness) {
+  expect_run(CCL "tune barrier -o $D/t -n 1", 0, "One round cannot tell");
+  cr_expect_eq(times_said("speed varied"), 0);
+}
+
+Test(tuning_tools, explain_warns_of_a_hint_file) {
+  file_in(&folder, "hints.xml",
+          "<system version='1'><cpu numaid='0' arch='x86_64' vendor='AuthenticAMD'>"
+          "<pci busid='0000:01:00.0'/></cpu></system>");
+  expect_run(CCL "explain all_reduce 1M --topo $D/hints.xml", 0,
+             "hints.xml holds only hints|Choice");
+}
+
 Test(tuning_tools, autotune_measures_again_if_its_cache_is_damaged) {
   setenv("CCL_AUTOTUNE", "1", 1);
   setenv("CCL_DEBUG", "info", 1);
