@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum { MOST_WAYS = 512, MOST_SIZES = 20, MOST_ROUNDS = 99, FINALISTS = 3, PROBES = 21 };
-enum { RUN_US = 100, MOST_CALLS = 256 };
+enum { RUN_US = 100, MOST_CALLS = 256, HOPELESS_RATIO = 4 };
 
 // If the probe's slowest time is this many times its fastest, a pass has seen two machines.
 #define UNSTEADY_RATIO 1.5
@@ -143,8 +143,8 @@ static void add_ways(runner *self, ccl_call call) {
     for (call.algorithm = 1; ccl_algorithm_name(call.algorithm); call.algorithm++)
       for (call.protocol = call.algorithm == CCL_ALGORITHM_ONE_SHOT ? 0 : 1;
            ccl_protocol_name(call.protocol); call.protocol++) {
-        const bool varies = self->bench->on_gpu && call.algorithm <= CCL_ALGORITHM_TWO_SHOT;
-        for (self->channels = varies ? 32 : 0; self->channels >= 8; self->channels /= 2)
+        for (self->channels = self->bench->on_gpu ? 32 : 0; self->channels >= 4;
+             self->channels /= 2)
           add_way(self, comm, call);
         self->channels = 0;
         add_way(self, comm, call);
@@ -176,13 +176,24 @@ static double probe_us(runner *self) {
   return typical_us;
 }
 
+// On a GPU, one that is both slow and far behind keeps its first time, or such would take most of
+// the run.
+static void time_forced_ways(runner *self) {
+  double least_us = INFINITY;
+  for (int round = 0; round < self->bench->rounds; round++)
+    for (way *one = self->ways + FIRST_FORCED; one < self->ways + self->way_count; one++) {
+      const bool hopeless =
+          self->bench->on_gpu && round && one->us[0] > fmax(RUN_US, HOPELESS_RATIO * least_us);
+      one->us[round] = hopeless ? one->us[0] : run_way(self, one);
+      least_us = fmin(least_us, one->us[round]);
+    }
+}
+
 // The least of many noisy times is too low, so the best few are timed afresh beside the choices.
 static void judge_size(runner *self, score *total) {
   const int rounds = self->bench->rounds;
   double us[MOST_WAYS] = {0};
-  for (int round = 0; round < rounds; round++)
-    for (int i = FIRST_FORCED; i < self->way_count; i++)
-      self->ways[i].us[round] = run_way(self, &self->ways[i]);
+  time_forced_ways(self);
   for (int i = FIRST_FORCED; i < self->way_count; i++) {
     us[i] = median(self->ways[i].us, rounds);
     if (self->ways[i].predicted_us > 0)
