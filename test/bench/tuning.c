@@ -352,7 +352,7 @@ int main(int count, char **arguments) {
   const bool processes = strcmp(kind, "processes") == 0;
   bench self = {.on_gpu = strcmp(kind, "gpu") == 0, .file = "/tmp/ccl-tuning-XXXXXX"};
   const long ranks = number_or(count, arguments, 2, 2);
-  const long max_kib = number_or(count, arguments, 3, self.on_gpu ? 256 << 10 : 16 << 10);
+  const long max_kib = number_or(count, arguments, 3, self.on_gpu ? 64 << 10 : 16 << 10);
   self.rounds = (int)number_or(count, arguments, 4, 7);
   self.passes = (int)number_or(count, arguments, 5, self.on_gpu ? 1 : 3);
   if (!(processes || self.on_gpu || strcmp(kind, "threads") == 0) || count > 6 || ranks < 2 ||
