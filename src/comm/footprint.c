@@ -117,8 +117,8 @@ static void plan_pairs(dry_run *self) {
   for (uint32_t peer = 0; peer < ranks; peer++) {
     const ccl_staging_kind kind = kind_of_link(self, peer);
     uint32_t tracks = outlook->pair_tracks;
-    uint32_t slot_bytes =
-        ccl_tune_pair_slot_bytes(config, ranks, tracks, kind != CCL_STAGING_MAPPED);
+    uint32_t slot_bytes = ccl_tune_pair_slot_bytes(config, ranks, self->tuner->traits.ranks_per_gpu,
+                                                   tracks, kind != CCL_STAGING_MAPPED);
     ccl_fit_pair(config, ranks, self->memory, kind, &tracks, &slot_bytes);
     for (uint32_t i = 0; peer != outlook->rank && i < links; i++)
       ccl_footprint_add(&self->sum, ccl_price_of_link(self->memory, kind, tracks, slot_bytes));

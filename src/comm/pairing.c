@@ -12,7 +12,7 @@ static ccl_status connect_pair(ccl_comm *comm, const ccl_space *space, uint32_t 
   const ccl_party pair = ccl_party_with(&comm->party, peer);
   pair_terms own = {space->pair_tracks,
                     ccl_tune_pair_slot_bytes(&comm->settings.comm, (uint32_t)comm->party.size,
-                                             space->pair_tracks,
+                                             space->traits.ranks_per_gpu, space->pair_tracks,
                                              !ccl_monitor_maps(&comm->monitor, peer)),
                     ""};
   const ccl_memory memory = space->gpu ? CCL_MEMORY_GPU : CCL_MEMORY_HOST;

@@ -12,6 +12,8 @@
 #define GPU_STAGING_BYTES (16 * CCL_MIB)
 #define SHARED_GPU_STAGING_BYTES (32 * CCL_MIB)
 #define PAIR_STAGING_BYTES (8 * CCL_MIB)
+// Ranks that share a GPU connect all pairs at the start, though they may never send.
+#define SHARED_PAIR_STAGING_BYTES (16 * CCL_MIB)
 #define MOST_BUFFER_BYTES (256 * CCL_KIB)
 
 // Every message on a network costs microseconds, so its slots are longer.
@@ -173,9 +175,11 @@ uint32_t ccl_tune_pair_tracks(const ccl_comm_config *settings, uint32_t blocks) 
   return (uint32_t)ccl_clamp(blocks, 1, tracks);
 }
 
-uint32_t ccl_tune_pair_slot_bytes(const ccl_comm_config *settings, uint32_t ranks, uint32_t tracks,
-                                  bool relayed) {
-  const uint64_t share = (relayed ? NETWORK_STAGING_BYTES : PAIR_STAGING_BYTES) / tracks / ranks;
+uint32_t ccl_tune_pair_slot_bytes(const ccl_comm_config *settings, uint32_t ranks,
+                                  uint32_t ranks_per_gpu, uint32_t tracks, bool relayed) {
+  const uint64_t mapped_bytes =
+      ccl_min_u64(PAIR_STAGING_BYTES, SHARED_PAIR_STAGING_BYTES / ccl_max_u64(ranks_per_gpu, 1));
+  const uint64_t share = (relayed ? NETWORK_STAGING_BYTES : mapped_bytes) / tracks / ranks;
   const size_t buffer_bytes =
       settings->buffer_bytes
           ? settings->buffer_bytes

@@ -45,8 +45,9 @@ ccl_cut ccl_tune_cut(const ccl_traits *traits, ccl_choice choice, ccl_capacity c
 
 // For transfers. `blocks` is how many this rank can count on.
 uint32_t ccl_tune_pair_tracks(const ccl_comm_config *settings, uint32_t blocks);
-uint32_t ccl_tune_pair_slot_bytes(const ccl_comm_config *settings, uint32_t ranks, uint32_t tracks,
-                                  bool relayed);
+// `ranks_per_gpu` is 0 if it is unknown.
+uint32_t ccl_tune_pair_slot_bytes(const ccl_comm_config *settings, uint32_t ranks,
+                                  uint32_t ranks_per_gpu, uint32_t tracks, bool relayed);
 uint64_t ccl_tune_stripe(uint64_t bytes, uint32_t tracks);
 // `loan` is how the sender could offer its buffer, or 0.
 ccl_way ccl_tune_way(ccl_memory memory, bool whole_lines, ccl_protocol wanted, ccl_way loan,

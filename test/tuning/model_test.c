@@ -1,5 +1,6 @@
 // The cost model, with no comm.
 #include "support/suite.h"
+#include "tuning/geometry.h"
 #include "tuning/tuner.h"
 
 #include <fenv.h>
@@ -127,6 +128,16 @@ Test(model, predicts_the_times_that_were_measured_on_a_shared_gpu) {
     }
     forget(&self);
   }
+}
+
+// CUDA rounds an allocation above 1 MiB up to 2.
+Test(model, shortens_the_links_of_ranks_that_share_a_gpu) {
+  const ccl_comm_config config = {0};
+  const uint32_t tracks = ccl_tune_pair_tracks(&config, 64);
+  cr_expect_leq(tracks * ccl_inbox_bytes(ccl_tune_pair_slot_bytes(&config, 8, 8, tracks, false)),
+                CCL_MIB);
+  for (uint32_t ranks_per_gpu = 0; ranks_per_gpu <= 2; ranks_per_gpu++)
+    cr_expect_eq(ccl_tune_pair_slot_bytes(&config, 8, ranks_per_gpu, tracks, false), 24 * CCL_KIB);
 }
 
 Test(model, keeps_few_links_past_a_mesh_and_between_hosts) {
