@@ -32,7 +32,11 @@ static void *capture_broadcast(crowd_member *self, const arena *place) {
 
 static void replay_and_destroy(const arena *place, void *graph) {
   crowd_meet();
-  for (int i = 0; i < REPLAYS; i++) CHECK(place->gpu->replay(graph, place->stream) == 0);
+  // On a shared GPU, nothing may queue behind a stream's first graph: see docs/usage.md.
+  CHECK(place->gpu->replay(graph, place->stream) == 0 &&
+        place->gpu->await_stream(place->stream) == 0);
+  crowd_meet();
+  for (int i = 1; i < REPLAYS; i++) CHECK(place->gpu->replay(graph, place->stream) == 0);
   CHECK(place->gpu->await_stream(place->stream) == 0);
   crowd_meet();
   CHECK(place->gpu->destroy_replay(graph) == 0);
