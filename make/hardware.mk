@@ -16,4 +16,4 @@ HARDWARE_PROGRAMS := conformance peer trace doorbell tuning gpu $(if $(filter-ou
 
 .PHONY: hardware-check
 hardware-check: all $(HARDWARE_PROGRAMS:%=$(BUILD)/test/%)
-	@BUILD=$(BUILD) GPU=$(GPU) GPU_PRESENT=$(GPU_PRESENT) VERBS=$(VERBS) sh test/hardware/check.sh
+	@BUILD=$(BUILD) GPU=$(GPU) GPU_PRESENT=$(GPU_PRESENT) VERBS=$(VERBS) JSON=$(JSON) sh test/hardware/check.sh

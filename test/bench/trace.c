@@ -28,6 +28,9 @@ static void run_report(void) {
   if (!pipe) abort();
   report[fread(report, 1, sizeof report - 1, pipe)] = 0;
   pclose(pipe);
+  if (*report) return;
+  fputs("trace: ccl made no report\n", stderr);
+  _Exit(1);
 }
 
 // The mean of every value of this key, or of the first alone. -1 for null.

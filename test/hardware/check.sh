@@ -36,9 +36,10 @@ step() {
   conclude "$title" "**failed**, with status $status"
 }
 
-no_gpu='' no_rdma='' no_peer='' no_launcher=''
+no_gpu='' no_rdma='' no_peer='' no_launcher='' no_json=''
 [ "$GPU" != none ] && [ "$GPU" = "$GPU_PRESENT" ] || no_gpu="no GPU, or no compiler for it"
 [ "$VERBS" = 1 ] && grep -qs ACTIVE /sys/class/infiniband/*/ports/*/state || no_rdma="no active RDMA port"
+[ "$JSON" = 1 ] || no_json="ccl is built without Jansson"
 [ -n "$LAUNCHER" ] || no_launcher="LAUNCHER is not set"
 case $GPU in hip) name=librccl.so.1 ;; *) name=libnccl.so.2 ;; esac
 [ -n "$PEER" ] || PEER=$({ PATH=$PATH:/sbin ldconfig -p | sed 's/.*=> //'; ls /opt/rocm/lib/$name; } 2> /dev/null | grep -m 1 "/$name\$")
@@ -66,7 +67,7 @@ on_gpu=--gpu
   step "Fused norm, with all ranks on GPU 0, beside ccl's drop-in" "$no_gpu" "$BUILD/test/bench_rms_norm" "$BUILD/compat/lib/$name" 2 4 8
   step "Doorbell" "$no_gpu" "$BUILD/test/doorbell" $((gpus < 2 ? 2 : gpus))
   step "Tuning" "$no_gpu" "$BUILD/test/tuning" gpu $((gpus < 2 ? 2 : gpus))
-  step "Tracing" "$no_gpu" "$BUILD/test/trace" gpu
+  step "Tracing" "${no_gpu:-$no_json}" "$BUILD/test/trace" gpu
   for transport in shm tcp verbs; do
     obstacle=''
     [ $transport != verbs ] || obstacle=$no_rdma
