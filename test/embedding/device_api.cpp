@@ -16,10 +16,10 @@
 #define STARTS(type, field, ...)      \
   HAS_TYPE(type::field, __VA_ARGS__); \
   static_assert(offsetof(type, field) == 0, #field)
-#define FOLLOWS(type, last, field, ...)                                             \
-  HAS_TYPE(type::field, __VA_ARGS__);                                               \
-  static_assert(offsetof(type, field) - offsetof(type, last) - sizeof(type::last) < \
-                    alignof(__VA_ARGS__),                                           \
+#define FOLLOWS(type, last, field, ...)                                                       \
+  HAS_TYPE(type::field, __VA_ARGS__);                                                         \
+  static_assert(offsetof(type, field) - offsetof(type, last) - sizeof(decltype(type::last)) < \
+                    alignof(__VA_ARGS__),                                                     \
                 #field)
 
 using u32 = uint32_t;
