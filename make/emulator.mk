@@ -17,7 +17,7 @@ $(call objects,$(addprefix src/emulator/,fiber.c thread.c grid.c fault.c)): \
 # The GPU compilers give the warnings.
 EMULATED_FLAGS := -std=c++17 -O1 -fPIC -fvisibility=hidden -fno-exceptions -fno-strict-aliasing \
   -I. -Iinclude -Isrc -Itest \
-  -DCCL_TARGET_HEADER='"target_emulator.h"' $(filter -g1 -fsanitize% -fno-sanitize%,$(BASE_FLAGS))
+  -DCCL_TARGET_HEADER='"target_emulator.h"' $(filter -g -fsanitize% -fno-sanitize%,$(BASE_FLAGS))
 $(EMULATED)/flags: FORCE
 	$(call remember,$(CXX) $(subst ',,$(EMULATED_FLAGS)))
 
