@@ -65,8 +65,7 @@ HIPRTC ?= $(firstword $(wildcard /opt/rocm/lib/libhiprtc.so) libhiprtc.so)
 HIPCC ?= $(call first-program,hipcc /opt/rocm/bin/hipcc)
 RTC_SOURCES := test/fusion/every_header.hip examples/fused/rms_norm.hip
 $(BUILD)/test/run_time_compile: $(call objects,test/fusion/run_time_compile.c)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -o $@
+	$(link-program)
 # $(1) is the compiler, $(2) the header, and $(3) the rest of its command.
 after-header = $(if $(1),$(1) -std=c++17 -Iinclude -include $(2) $(3) -c test/fusion/every_header.hip \
   -o $(BUILD)/test/every_header.o && echo 'pass after $(2)',echo 'skip after $(2): its compiler is missing')

@@ -1,12 +1,10 @@
 # One command for a machine with GPUs or an RDMA fabric.
 
 $(BUILD)/test/peer $(BUILD)/test/floor: $(BUILD)/test/%: $(BUILD)/obj/test/bench/%.o $(SUPPORT_OBJECTS) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+	$(link-program)
 
 $(BUILD)/test/conformance: $(call objects,test/hardware/conformance.c test/transport/conformance.c) $(SUPPORT_OBJECTS) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+	$(link-program)
 
 .PHONY: bench-floor
 bench-floor: $(BUILD)/test/floor

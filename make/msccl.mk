@@ -2,12 +2,10 @@
 
 MSCCL_MODEL := $(call objects,$(addprefix test/support/,crowd.c msccl_model.c msccl_random.c))
 $(BUILD)/test/import: $(call objects,test/bench/import.c) $(MSCCL_MODEL) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+	$(link-program)
 
 $(BUILD)/test/fuzz_msccl: $(call objects,test/fuzz/msccl_fuzzer.c) $(MSCCL_MODEL) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) -fsanitize=fuzzer $^ $(LIBS) -lm -o $@
+	$(call link-program,-fsanitize=fuzzer)
 
 FUZZ_SECONDS ?= 60
 

@@ -5,8 +5,7 @@ $(SUITES): $(call objects,test/transport/conformance.c)
 .PHONY: bench-proxy
 
 $(BUILD)/test/proxy: $(call objects,test/bench/proxy.c) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -o $@
+	$(link-program)
 
 bench-proxy: $(BUILD)/test/proxy
 	$<

@@ -1,8 +1,7 @@
 # The benchmark of the search for rings and trees.
 
 $(BUILD)/test/search: $(call objects,test/bench/search.c test/support/crowd.c) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+	$(link-program)
 
 .PHONY: bench-search
 bench-search: $(BUILD)/test/search

@@ -1,8 +1,7 @@
 # The tables of docs/simulator.md.
 
 $(BUILD)/test/simulated: $(call objects,test/bench/simulated.c) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -o $@
+	$(link-program)
 
 .PHONY: simulated-tables
 simulated-tables: $(BUILD)/test/simulated

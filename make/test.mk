@@ -21,16 +21,22 @@ $(KERNEL_TESTS): private OWN_FLAGS = $(TEST_FLAGS) \
   -DTEST_KERNEL_IMAGE='"$(BUILD)/gpu/$(@F:_test.o=_kernel).image"'
 endif
 
+# The recipe of a test or a benchmark. Its argument, if any, is a flag for the linker.
+define link-program
+@mkdir -p $(@D)
+$(call say,LINK,$@)$(LINK) $(1) $^ $(LIBS) -lm -o $@
+endef
+
 $(SUITES): $(SUITE_OBJECTS) $(SUPPORT_OBJECTS) $(STATIC)
 	@mkdir -p $(@D)
 	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -lcriterion -o $@
 
 # Needs no Criterion, so that it runs on a bare GPU machine.
 $(GPU_TESTS): $(GPU_TEST_OBJECTS) $(SUPPORT_OBJECTS) $(STATIC)
+	$(link-program)
+
 $(BUILD)/test/doorbell: $(call objects,test/bench/doorbell.c) $(SUPPORT_OBJECTS) $(STATIC)
-$(GPU_TESTS) $(BUILD)/test/doorbell:
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+	$(link-program)
 
 .PHONY: bench-doorbell
 bench-doorbell: $(BUILD)/test/doorbell

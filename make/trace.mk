@@ -6,8 +6,7 @@ $(BUILD)/test/ranges_mock.so: $(call objects,test/trace/ranges_mock.c)
 $(SUITES): | $(BUILD)/test/ranges_mock.so
 
 $(BUILD)/test/trace: $(call objects,test/bench/trace.c) $(SUPPORT_OBJECTS) $(STATIC) | $(BUILD)/bin/ccl
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+	$(link-program)
 
 .PHONY: bench-trace
 bench-trace: $(BUILD)/test/trace

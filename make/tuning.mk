@@ -2,8 +2,7 @@
 
 TUNING_BENCH := $(call objects,test/bench/tuning.c test/fusion/rig.c)
 $(BUILD)/test/tuning: $(TUNING_BENCH) $(SUPPORT_OBJECTS) $(STATIC) | $(call gpu-images,stamp)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+	$(link-program)
 
 $(EMULATED)/wave64/tuning: $(TUNING_BENCH) $(call vendor-objects,64,src/gpu/load.c src/client/gpu_client.c) \
   $(filter-out %/load.o %/gpu_client.o,$(SUPPORT_OBJECTS) $(CORE_OBJECTS)) \
@@ -21,8 +20,7 @@ bench-tuning-emulated: $(EMULATED)/wave64/tuning
 	$(machine.64) CCL_TEST_IMAGES=$(EMULATED) $< gpu 2 4 1
 
 $(BUILD)/test/fuzz_tuning: $(call objects,test/fuzz/tuning_fuzzer.c) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
+	$(call link-program,-fsanitize=fuzzer)
 
 fuzz-tuning:
 	@$(MAKE) --no-print-directory $(BUILD)/fuzz/test/fuzz_tuning GPU=none BUILD=$(BUILD)/fuzz \

@@ -31,8 +31,7 @@ $(MOCK_VERBS) $(EMPTY_VERBS):
 	$(call say,LINK,$@)$(LINK) -shared -Wl,-soname,libibverbs.so.1 $(or $^,-x c /dev/null) -o $@
 
 $(VERBS_TESTS): $(call objects,$(wildcard test/verbs/guest_*.c)) $(VERBS_HELPERS) $(SUPPORT_OBJECTS) $(STATIC)
-	@mkdir -p $(@D)
-	$(call say,LINK,$@)$(LINK) $^ $(LIBS) -lm -o $@
+	$(link-program)
 
 .PHONY: test-verbs
 ifeq ($(VERBS),1)
