@@ -139,7 +139,7 @@ static bool open_explained_topology(const explain_options *options, ccl_topology
   ccl_topology_config config = {
       .size = sizeof config, .context = options->config.context, .file = options->topology_file};
   if (open_topology(&config, topology) != CCL_SUCCESS) return false;
-  warn_of_hints(config.file, *topology);
+  describe_for_timing(config.file, *topology);
   return true;
 }
 

@@ -63,10 +63,11 @@ ccl_status open_topology(ccl_topology_config *config, ccl_topology **topology) {
   return ccl_topology_create(config, topology);
 }
 
-void warn_of_hints(const char *file, const ccl_topology *topology) {
+ccl_topology_info describe_for_timing(const char *file, const ccl_topology *topology) {
   ccl_topology_info info = {.size = sizeof info};
   if (ccl_topology_describe(topology, &info) == CCL_SUCCESS && info.guessed)
     complain("warning: %s holds only hints, so its GPU links and NIC speeds are unknown, and the "
              "times rest on guesses",
              file ? file : "the topology");
+  return info;
 }

@@ -23,11 +23,8 @@ typedef struct synth_line {
 ccl_topology *simulate_open_topology(const char *path) {
   ccl_topology_config config = {.size = sizeof config, .file = path};
   ccl_topology *topology = NULL;
-  ccl_topology_info info = {.size = sizeof info};
   if (open_topology(&config, &topology)) return NULL;
-  ccl_topology_describe(topology, &info);
-  warn_of_hints(config.file, topology);
-  if (info.gpus > 0) return topology;
+  if (describe_for_timing(config.file, topology).gpus > 0) return topology;
   complain("%s has no GPU: give a topology that has some with --topo",
            config.file ? config.file : "this machine");
   ccl_topology_destroy(topology);

@@ -56,7 +56,8 @@ bool is_same_file(const char *path, const char *other_path);
 bool is_topology_file(const char *path, const char *named);
 // With no `file`, it puts CCL_TOPO_FILE there, and completes that from the machine as a comm does.
 ccl_status open_topology(ccl_topology_config *config, ccl_topology **topology);
-void warn_of_hints(const char *file, const ccl_topology *topology);
+// Also warns if times on this topology would rest on guesses.
+ccl_topology_info describe_for_timing(const char *file, const ccl_topology *topology);
 
 // text.c. The length of the control character that starts `text`, Latin-1's included, or 0.
 size_t control_bytes(const char *text);
