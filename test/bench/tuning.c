@@ -85,25 +85,28 @@ static void capture_way(const runner *self, way *one) {
   one->replay = rig_end_graph(&self->rig);
 }
 
-// Returns the microseconds of one call on the slowest rank.
+static double run_on_host_us(const runner *self, const way *one) {
+  must(!ccl_barrier(self->places[UNTUNED].comm, NULL));
+  const double start_ms = now_ms();
+  make_calls(one, one->calls);
+  return (now_ms() - start_ms) * 1000;
+}
+
+static double replay_on_gpu_us(const runner *self, const way *one) {
+  const arena *const place = &self->places[UNTUNED];
+  must(!ccl_barrier(place->comm, NULL) && !place->gpu->replay(one->replay, place->stream) &&
+       !place->gpu->await_stream(place->stream));
+  uint64_t ns[2];
+  arena_read(place, ns, self->stamps_ns, sizeof ns);
+  return (double)(ns[1] - ns[0]) / 1000;
+}
+
+// Returns the microseconds of one call on the slowest rank. The first turn only warms up.
 static double run_way(const runner *self, const way *one) {
   const arena *const place = &self->places[UNTUNED];
   double us = 0;
-  for (int turn = 0; turn < 2; turn++) {
-    must(!ccl_barrier(place->comm, NULL));
-    const double start_ms = now_ms();
-    if (place->gpu)
-      must(!place->gpu->replay(one->replay, place->stream) &&
-           !place->gpu->await_stream(place->stream));
-    else
-      make_calls(one, one->calls);
-    us = (now_ms() - start_ms) * 1000 / one->calls;
-  }
-  if (place->gpu) {
-    uint64_t ns[2];
-    arena_read(place, ns, self->stamps_ns, sizeof ns);
-    us = (double)(ns[1] - ns[0]) / 1000 / one->calls;
-  }
+  for (int turn = 0; turn < 2; turn++)
+    us = (place->gpu ? replay_on_gpu_us : run_on_host_us)(self, one) / one->calls;
   must(!ccl_all_reduce(place->comm, &us, &us, 1, CCL_FLOAT64, CCL_MAX, NULL));
   return us;
 }
