@@ -11,6 +11,10 @@ GPU_TESTS := $(BUILD)/test/gpu
 $(BUILD)/obj/test/%.o: OWN_FLAGS := $(TEST_FLAGS)
 # The reference takes most of a test's time, and touches none of the library's memory.
 $(call objects,test/support/reference.c): OWN_FLAGS := $(TEST_FLAGS) -O2 -fno-sanitize=all
+# Optimising an instrumented suite costs more than it saves, unless it inlines device code.
+ifneq ($(SANITIZE),)
+$(filter-out %/channel_test.o %/host_copy_test.o,$(SUITE_OBJECTS)): private COMPILE += -O0
+endif
 
 # A test embeds the kernel of its own name.
 KERNEL_TESTS := $(call objects,$(patsubst %_kernel.hip,%_test.c,$(wildcard test/gpu/*_kernel.hip)))
@@ -63,8 +67,8 @@ test-full: export CCL_TEST_FULL := 1
 test-full: test
 
 # TSan does not watch forked ranks, and these suites share nothing between threads.
-THREADLESS_SUITES := bound closed_forms fit fuzzed_readers loops schedule search simulator topology_build \
-  topology_discover topology_load tuning_file verify xml
+THREADLESS_SUITES := bound closed_forms defaults_between_hosts fit fuzzed_readers hierarchy loops model \
+  schedule search simulator topology_build topology_discover topology_load tuning_file verify xml
 .PHONY: test-asan test-tsan
 test-sanitizers: test-asan test-tsan
 test-asan:

@@ -41,7 +41,9 @@ static traffic busiest(ccl_collective collective, ccl_algorithm algorithm, int r
     bool seen[256] = {false};
     traffic own = {0, 0};
     cr_assert_eq(ccl_schedule_format(schedule, rank, text, sizeof text, NULL), CCL_SUCCESS);
-    for (const char *at = strstr(text, "rank "); at; at = strstr(at + 1, "rank ")) {
+    // Not strstr: a sanitizer measures all the rest of the text at each call of that.
+    for (const char *at = text; *at; at++) {
+      if (*at != 'r' || strncmp(at, "rank ", 5) != 0) continue;
       const long peer = strtol(at + 5, NULL, 10);
       own.peers += !seen[peer];
       seen[peer] = true;
