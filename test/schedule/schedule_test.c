@@ -42,12 +42,12 @@ static traffic busiest(ccl_collective collective, ccl_algorithm algorithm, int r
     traffic own = {0, 0};
     cr_assert_eq(ccl_schedule_format(schedule, rank, text, sizeof text, NULL), CCL_SUCCESS);
     // Not strstr: a sanitizer measures all the rest of the text at each call of that.
-    for (const char *at = text; *at; at++) {
-      if (*at != 'r' || strncmp(at, "rank ", 5) != 0) continue;
-      const long peer = strtol(at + 5, NULL, 10);
+    for (size_t at = 0; text[at]; at++) {
+      if (text[at] != 'r' || strncmp(text + at, "rank ", 5) != 0) continue;
+      const long peer = strtol(text + at + 5, NULL, 10);
       own.peers += !seen[peer];
       seen[peer] = true;
-      own.sends += at[-2] == '>' || at[-2] == ',';
+      own.sends += at >= 2 && (text[at - 2] == '>' || text[at - 2] == ',');
     }
     if (own.peers > most.peers) most.peers = own.peers;
     if (own.sends > most.sends) most.sends = own.sends;
