@@ -1,4 +1,5 @@
 // What a fusion refuses on the host, and how a kernel that goes wrong ends.
+#include "comm/comm.h"
 #include "fusion/script.h"
 #include "support/hosts.h"
 
@@ -52,6 +53,21 @@ static void bad_configs_leave_the_comm_usable(crowd_member *member, const gpu_cl
 }
 
 ON_THREADS(bad_configs_leave_the_comm_usable, 3)
+
+// As if the GPUs were joined by PCIe, which may tear a line.
+static void ll128_needs_whole_lines(crowd_member *member, const gpu_client *gpu) {
+  const ccl_comm_config config = {.memory = CCL_MEMORY_GPU, .device = device_of(member, gpu)};
+  rig self = rig_open(member, gpu, config, 64);
+  self.place.comm->spaces[CCL_MEMORY_GPU].traits.whole_lines = false;
+  refuses(&self, (ccl_fusion_config){.protocol = CCL_PROTOCOL_LL128}, CCL_UNSUPPORTED,
+          "xGMI or NVLink|use ll or simple");
+  ccl_fusion_view view;
+  rig_drop(&self, rig_fusion(&self, (ccl_fusion_config){.protocol = CCL_PROTOCOL_LL}, &view));
+  CHECK(sums_ranks(self.place.comm));
+  rig_close(&self);
+}
+
+ON_THREADS(ll128_needs_whole_lines, 2)
 
 static void beyond_a_fusion(crowd_member *member, const gpu_client *gpu) {
   rig self = rig_open(member, gpu, (ccl_comm_config){0}, 64);
