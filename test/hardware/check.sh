@@ -4,15 +4,35 @@
 set -u
 report=$BUILD/hardware-report.md
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 ccl=$BUILD/bin/ccl
-failed=0
+failed=0 running=''
 : "${CCL_TIMEOUT_MS:=60000}" "${STEP_SECONDS:=1800}" "${ONLY:=}" "${LAUNCHER:=}" "${PEER:=}"
 export CCL_TIMEOUT_MS
 
 conclude() {
   echo "| $1 | $2 |" >> "$work/summary"
   echo "$1: $2"
+}
+
+keep_output() {
+  { printf '\n## %s\n\n    $ %s\n' "$title" "$command" && sed 's/^/    /' "$work/output"; } >> "$work/details"
+}
+
+# It runs however the check ends, so that a job's time limit or Ctrl-C loses no finished step.
+write_report() {
+  trap '' HUP INT TERM
+  if [ -n "$running" ]; then
+    kill "$running" 2> /dev/null
+    wait "$running" 2> /dev/null
+    keep_output
+    conclude "$title" "**interrupted**, and no later step ran"
+  fi
+  {
+    printf '# %s\n\n%s, %s\n\n| Step | Result |\n|---|---|\n' "$("$ccl" --version)" "$(uname -srm)" "$(date -u +%F)"
+    cat "$work/summary" "$work/details"
+  } > "$report"
+  rm -rf "$work"
+  echo "The report is $report"
 }
 
 # step TITLE WHY_NOT COMMAND...: runs the command, unless there is a reason not to. Its status 77
@@ -25,9 +45,13 @@ step() {
     conclude "$title" "skipped: $obstacle"
     return
   fi
-  timeout -k 10 "$STEP_SECONDS" "$@" > "$work/output" 2>&1 < /dev/null
-  status=$?
-  { printf '\n## %s\n\n    $ %s\n' "$title" "$*" && sed 's/^/    /' "$work/output"; } >> "$work/details"
+  command=$*
+  # The shell would hold a signal back until a command in the foreground had ended.
+  timeout -k 10 "$STEP_SECONDS" "$@" > "$work/output" 2>&1 < /dev/null &
+  running=$!
+  wait "$running"
+  status=$? running=''
+  keep_output
   [ $status = 77 ] && conclude "$title" "skipped: $(tail -n 1 "$work/output")" && return
   # A suite that finds no GPU skips all its tests, and succeeds.
   [ $status = 0 ] && grep -q '^0 passed' "$work/output" && status='0, but no test ran'
@@ -54,6 +78,8 @@ on_gpu=--gpu
 
 : > "$work/summary"
 : > "$work/details"
+trap write_report EXIT
+trap 'exit 130' HUP INT TERM
 # shellcheck disable=SC2086
 {
   step "Machine" "" "$ccl" info
@@ -81,10 +107,4 @@ on_gpu=--gpu
     step "Sweep of $operation between hosts" "$no_launcher" $LAUNCHER "$(realpath "$ccl")" perf $operation $on_gpu $sweep
   done
 }
-
-{
-  printf '# %s\n\n%s, %s\n\n| Step | Result |\n|---|---|\n' "$("$ccl" --version)" "$(uname -srm)" "$(date -u +%F)"
-  cat "$work/summary" "$work/details"
-} > "$report"
-echo "The report is $report"
 exit $failed
