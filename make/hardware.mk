@@ -12,6 +12,7 @@ bench-floor: $(BUILD)/test/floor
 
 HARDWARE_PROGRAMS := conformance peer trace doorbell tuning gpu $(if $(filter-out none,$(GPU)),fusion bench_rms_norm)
 
+# With exec, a signal that make passes on reaches the check.
 .PHONY: hardware-check
 hardware-check: all $(HARDWARE_PROGRAMS:%=$(BUILD)/test/%)
-	@BUILD=$(BUILD) GPU=$(GPU) GPU_PRESENT=$(GPU_PRESENT) VERBS=$(VERBS) JSON=$(JSON) sh test/hardware/check.sh
+	@exec env BUILD=$(BUILD) GPU=$(GPU) GPU_PRESENT=$(GPU_PRESENT) VERBS=$(VERBS) JSON=$(JSON) sh test/hardware/check.sh

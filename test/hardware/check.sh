@@ -5,7 +5,7 @@ set -u
 report=$BUILD/hardware-report.md
 work=$(mktemp -d)
 ccl=$BUILD/bin/ccl
-failed=0 running=''
+failed=0 running='' finished=''
 : "${CCL_TIMEOUT_MS:=60000}" "${STEP_SECONDS:=1800}" "${ONLY:=}" "${LAUNCHER:=}" "${PEER:=}"
 export CCL_TIMEOUT_MS
 
@@ -20,13 +20,14 @@ keep_output() {
 
 # It runs however the check ends, so that a job's time limit or Ctrl-C loses no finished step.
 write_report() {
-  trap '' HUP INT TERM
+  trap '' HUP INT TERM PIPE
   if [ -n "$running" ]; then
     kill "$running" 2> /dev/null
     wait "$running" 2> /dev/null
     keep_output
-    conclude "$title" "**interrupted**, and no later step ran"
+    conclude "$title" "**interrupted**"
   fi
+  [ -n "$finished" ] || conclude "Later steps" "**not run**: the check was interrupted"
   {
     printf '# %s\n\n%s, %s\n\n| Step | Result |\n|---|---|\n' "$("$ccl" --version)" "$(uname -srm)" "$(date -u +%F)"
     cat "$work/summary" "$work/details"
@@ -79,7 +80,7 @@ on_gpu=--gpu
 : > "$work/summary"
 : > "$work/details"
 trap write_report EXIT
-trap 'exit 130' HUP INT TERM
+trap 'exit 130' HUP INT TERM PIPE
 # shellcheck disable=SC2086
 {
   step "Machine" "" "$ccl" info
@@ -107,4 +108,5 @@ trap 'exit 130' HUP INT TERM
     step "Sweep of $operation between hosts" "$no_launcher" $LAUNCHER "$(realpath "$ccl")" perf $operation $on_gpu $sweep
   done
 }
+finished=yes
 exit $failed

@@ -30,6 +30,7 @@ Test(hardware_report, tells_each_steps_verdict) {
   expect_run("ONLY=shm SECOND_STEP='exit 3' " CHECK_HARDWARE, 1, "The report is");
   expect_run(READ_REPORT, 0, "# stand-in|**failed**, with status 3|    second output");
   cr_expect_eq(times_said("**failed**"), 2);
+  cr_expect_eq(times_said("interrupted"), 0);
 }
 
 Test(hardware_report, keeps_what_ran_before_a_signal) {
@@ -43,4 +44,12 @@ Test(hardware_report, keeps_what_ran_before_a_signal) {
     cr_expect_eq(times_said("Host sweep"), 0);
     expect_run("test -d /proc/$(cat $BUILD/step)", 1, "");
   }
+}
+
+// Ctrl-C also ends a `tee` that reads the check's output.
+Test(hardware_report, outlives_its_reader) {
+  expect_run("ONLY= SECOND_STEP='until test -e $BUILD/unread; do sleep 0.01; done' " CHECK_HARDWARE
+             " | { head -n 1; exec <&-; touch $BUILD/unread; }",
+             0, "Machine: passed");
+  expect_run(READ_REPORT, 0, "first output|Later steps|the check was interrupted");
 }
